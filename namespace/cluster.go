@@ -1,0 +1,174 @@
+package namespace
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/terracefs/terrace/internal/kv"
+)
+
+// Prefixes of the cluster-wide records.
+const (
+	sharePrefix   = "share/"
+	volumePrefix  = "volume/"
+	clientPrefix  = "client/"
+	settingPrefix = "setting/"
+)
+
+// Share is a tree of files with a name.
+type Share struct {
+	ID   ShareID
+	Name string
+}
+
+// Shares lists every share that was ever added, by name.
+func (ns *Namespace) Shares() (shares []Share, err error) {
+	err = ns.store.View(func(r kv.Reader) error {
+		shares = readShares(r)
+		return nil
+	})
+	return shares, err
+}
+
+func readShares(r kv.Reader) (shares []Share) {
+	for k, value := range r.Scan(tCluster, []byte(sharePrefix), nil) {
+		shares = append(shares, Share{ShareID(uvarint(value)), string(k[len(sharePrefix):])})
+	}
+	return shares
+}
+
+// AddShare returns the share of that name, making it if need be. A new share's root is open to all
+// and sticky, like /tmp, because a squashed root could otherwise never create the first folder.
+func (ns *Namespace) AddShare(name string) (Share, error) {
+	share := Share{Name: name}
+	err := ns.store.Update(func(w kv.Writer) error {
+		k := []byte(sharePrefix + name)
+		if share.ID = ShareID(uvarint(w.Get(tCluster, k))); share.ID != 0 {
+			return nil
+		}
+		if share.ID = ShareID(len(readShares(w)) + 1); share.ID > maxShare {
+			return fmt.Errorf("share %q: a cluster can have at most %d shares", name, maxShare)
+		}
+		var e encoder
+		e.uint(uint64(share.ID))
+		w.Put(tCluster, k, e)
+		tx := Tx{View: View{r: w, share: share.ID}, Now: ns.now(), w: w}
+		root := &Inode{ID: share.ID.Root(), Type: Dir, Mode: modeSticky | 0o777, Links: 2, Atime: tx.Now}
+		root.Size = folderSize
+		root.Modify(tx.Now)
+		return tx.insert(root)
+	})
+	return share, err
+}
+
+// Volume is what the namespace remembers of a volume.
+type Volume struct {
+	ID   VolumeID
+	Name string
+	// Claimed is set once the volume has carried its marker. It is never given one again.
+	Claimed bool
+	// Lost is an admin's verdict that the volume's copies are gone.
+	Lost bool
+}
+
+// Volumes lists every volume that was ever added, by name.
+func (ns *Namespace) Volumes() (volumes []Volume, err error) {
+	err = ns.store.View(func(r kv.Reader) error {
+		volumes = readVolumes(r)
+		return nil
+	})
+	return volumes, err
+}
+
+func readVolumes(r kv.Reader) (volumes []Volume) {
+	for k, value := range r.Scan(tCluster, []byte(volumePrefix), nil) {
+		d := decoder{buf: value}
+		id, flags := d.uint(), d.uint()
+		volumes = append(volumes, Volume{VolumeID(id), string(k[len(volumePrefix):]), flags&1 != 0, flags&2 != 0})
+	}
+	return volumes
+}
+
+func putVolume(w kv.Writer, v Volume) {
+	var e encoder
+	e.uint(uint64(v.ID))
+	e.uint(flag(v.Claimed, 1) | flag(v.Lost, 2))
+	w.Put(tCluster, []byte(volumePrefix+v.Name), e)
+}
+
+// AddVolumes returns the volumes of those names, in that order, numbering any that are new.
+func (ns *Namespace) AddVolumes(names ...string) (volumes []Volume, err error) {
+	err = ns.store.Update(func(w kv.Writer) error {
+		known := make(map[string]Volume)
+		var last VolumeID
+		for _, v := range readVolumes(w) {
+			known[v.Name], last = v, max(last, v.ID)
+		}
+		volumes = nil
+		for _, name := range names {
+			if _, ok := known[name]; !ok {
+				last++
+				known[name] = Volume{ID: last, Name: name}
+				putVolume(w, known[name])
+			}
+			volumes = append(volumes, known[name])
+		}
+		return nil
+	})
+	return volumes, err
+}
+
+// ChangeVolume lets fn change a volume's Claimed and Lost.
+func (ns *Namespace) ChangeVolume(id VolumeID, fn func(*Volume)) error {
+	return ns.store.Update(func(w kv.Writer) error {
+		for _, v := range readVolumes(w) {
+			if v.ID == id {
+				fn(&v)
+				putVolume(w, v)
+				return nil
+			}
+		}
+		return fmt.Errorf("no volume has the number %d", id)
+	})
+}
+
+// Clients lists the owner strings of the NFS clients that may hold state.
+func (ns *Namespace) Clients() (owners []string, err error) {
+	err = ns.store.View(func(r kv.Reader) error {
+		for k := range r.Scan(tCluster, []byte(clientPrefix), nil) {
+			owners = append(owners, string(k[len(clientPrefix):]))
+		}
+		return nil
+	})
+	return owners, err
+}
+
+// RememberClient records that a client may reclaim its state after a restart, or that it may not.
+func (ns *Namespace) RememberClient(owner string, remember bool) error {
+	return ns.store.Update(func(w kv.Writer) error {
+		k := []byte(clientPrefix + owner)
+		(&Tx{w: w}).mark(tCluster, k, w.Get(tCluster, k) != nil, remember)
+		return nil
+	})
+}
+
+// Setting returns a value that another package stored, or nil.
+func (ns *Namespace) Setting(name string) (value []byte, err error) {
+	err = ns.store.View(func(r kv.Reader) error {
+		value = bytes.Clone(r.Get(tCluster, []byte(settingPrefix+name)))
+		return nil
+	})
+	return value, err
+}
+
+// SetSetting stores a value that must survive a restart. An empty one removes it.
+func (ns *Namespace) SetSetting(name string, value []byte) error {
+	return ns.store.Update(func(w kv.Writer) error {
+		if k := []byte(settingPrefix + name); len(value) == 0 {
+			w.Delete(tCluster, k)
+		} else {
+			w.Put(tCluster, k, value)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,132 @@
+package namespace
+
+import (
+	"iter"
+	"slices"
+	"time"
+)
+
+// Contents is one version of a file's bytes. An empty one needs no copies.
+type Contents struct {
+	Size  int64
+	Mtime time.Time
+	// Checksum is zero until a mover has computed it.
+	Checksum uint64
+	Copies   []Copy
+}
+
+// Copy is an object on a volume.
+type Copy struct {
+	Volume VolumeID
+	Object uint64
+	// Handle is the object's NFS file handle, on an export.
+	Handle string
+	// Owner is the object's uid and gid. Zero means that it is not known, as during a fence.
+	Owner uint32
+	// Damaged is set when the object was found missing, short or corrupt.
+	Damaged bool
+}
+
+// Intent records that a file's one copy may be written at any moment, without the mds seeing it.
+type Intent struct {
+	// Base is the version that was opened, with its other copies.
+	Base Contents
+	// Written is set once the copy is known to differ from Base.
+	Written bool
+	// Tainted is set when a stray write may still land on the copy. Writing, and sealing, must go
+	// on in a fresh one.
+	Tainted bool
+	// Seen is the object's mtime, in Unix nanoseconds, when the file's attributes last caught up.
+	Seen int64
+}
+
+// Copy finds the copy that is held in an object.
+func (c *Contents) Copy(object uint64) *Copy {
+	for i := range c.Copies {
+		if c.Copies[i].Object == object {
+			return &c.Copies[i]
+		}
+	}
+	return nil
+}
+
+// Drop forgets the copy that is held in an object.
+func (c *Contents) Drop(object uint64) {
+	c.Copies = slices.DeleteFunc(slices.Clone(c.Copies), func(c Copy) bool { return c.Object == object })
+}
+
+// Open records the intent to write one copy of a sealed file, or a fresh one if the file is empty.
+// From here on only that copy is read.
+func (ino *Inode) Open(writable Copy) {
+	base := ino.Contents
+	base.Drop(writable.Object)
+	ino.Intent = &Intent{Base: base}
+	ino.Copies, ino.Checksum, ino.Safe = []Copy{writable}, 0, false
+}
+
+// Overwrite starts an empty new version in a fresh object, and leaves the file open.
+func (ino *Inode) Overwrite(fresh Copy) {
+	switch {
+	case ino.Intent == nil:
+		ino.Intent = &Intent{Base: ino.Contents}
+	case !ino.Intent.Written && !ino.Intent.Tainted:
+		ino.Intent.Base.Copies = append(ino.Intent.Base.Copies, ino.Copies...)
+	}
+	ino.Intent = &Intent{Base: ino.Intent.Base, Written: true}
+	ino.Copies, ino.Size, ino.Checksum, ino.Safe = []Copy{fresh}, 0, 0, false
+}
+
+// Seal fixes the open file's bytes as a version. If it was not written, that is the old version,
+// and its other copies count again.
+func (ino *Inode) Seal(now time.Time) {
+	base := ino.Intent.Base
+	if ino.Intent.Written {
+		ino.Version++
+		// A version that still has a kept one was never safe, so the kept one is the one to hold.
+		if ino.Kept == nil && len(base.Copies) > 0 {
+			ino.Kept = &base
+		}
+	} else {
+		ino.Copies, ino.Checksum = append(ino.Copies, base.Copies...), base.Checksum
+	}
+	if ino.Size == 0 {
+		ino.Copies, ino.Checksum = nil, 0
+	}
+	ino.Intent = nil
+	ino.MakeDue(now)
+}
+
+// Recover makes the kept version of a sealed file the current one, and discards that.
+func (ino *Inode) Recover(now time.Time) {
+	ino.Contents, ino.Kept, ino.Safe = *ino.Kept, nil, false
+	ino.Version++
+	ino.touch(now)
+	ino.MakeDue(now)
+}
+
+// lastSafe returns the version that a file which replaces this one should keep.
+func (ino *Inode) lastSafe() *Contents {
+	version := ino.Contents
+	switch {
+	case ino.Kept != nil:
+		return ino.Kept
+	case ino.Intent != nil:
+		version = ino.Intent.Base
+	}
+	if len(version.Copies) == 0 {
+		return nil
+	}
+	return &version
+}
+
+// Versions yields the current contents, and then any older ones that the file still holds.
+func (ino *Inode) Versions() iter.Seq[*Contents] {
+	return func(yield func(*Contents) bool) {
+		if !yield(&ino.Contents) || ino.Intent != nil && !yield(&ino.Intent.Base) {
+			return
+		}
+		if ino.Kept != nil {
+			yield(ino.Kept)
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package namespace
+
+import (
+	"fmt"
+	"time"
+)
+
+// Type is a kind of file. The values are stored, and are those of NFS.
+type Type uint8
+
+// The kinds of file.
+const (
+	Regular Type = iota + 1
+	Dir
+	BlockDevice
+	CharDevice
+	Symlink
+	Socket
+	FIFO
+)
+
+// Mode bits beyond the permissions.
+const (
+	modeSetuid    = 0o4000
+	modeSetgid    = 0o2000
+	modeSticky    = 0o1000
+	modeGroupExec = 0o010
+	modeAll       = 0o7777
+)
+
+// Inode is a file's record.
+type Inode struct {
+	ID       ID
+	Type     Type
+	Mode     uint32
+	UID, GID uint32
+	Links    uint32
+	// Ctime rises with every change that a user can see, whatever the clock does.
+	Atime, Ctime time.Time
+	// Parent is the folder that holds the file's first name. A share's root has none.
+	Parent ID
+	Device uint64 // major<<32 | minor
+	Target string // of a symlink
+	// Verifier lets an exclusive create recognise its own file when it is sent again.
+	Verifier uint64
+
+	// Contents has the size and mtime of any file, and the copies of a regular one.
+	Contents
+	// Version rises each time a file is sealed with new bytes.
+	Version uint64
+	// Intent is set while the file is open: its one copy may be changing.
+	Intent *Intent
+	// Kept is the last safe version, held until this one is safe too.
+	Kept *Contents
+	// Writer is a volume on the host that last wrote the file, if it has one.
+	Writer VolumeID
+	// Safe is the last verdict on whether this version would survive the loss of a host.
+	Safe bool
+
+	// Due is when the objectives must next be evaluated for the file, or for all that is in the
+	// folder. Zero means that nothing is owed.
+	Due time.Time
+	// Walked is the cookie up to which a due folder's entries have been made due.
+	Walked uint64
+
+	cookie    uint64 // of the first name
+	successor ID     // the file that was renamed over this orphan
+}
+
+// Change returns NFS's change attribute.
+func (ino *Inode) Change() uint64 { return uint64(ino.Ctime.UnixNano()) }
+
+// touch records a change of attributes.
+func (ino *Inode) touch(now time.Time) {
+	if !now.After(ino.Ctime) {
+		now = ino.Ctime.Add(time.Nanosecond)
+	}
+	ino.Ctime = now
+}
+
+// Modify records a change of contents.
+func (ino *Inode) Modify(now time.Time) {
+	ino.touch(now)
+	ino.Mtime = ino.Ctime
+}
+
+// MakeDue asks for the objectives to be evaluated again, from the start if this is a folder.
+func (ino *Inode) MakeDue(now time.Time) {
+	if ino.Type == Regular || ino.Type == Dir {
+		ino.Due, ino.Walked = now, 0
+	}
+}
+
+// Inode reads a file. It returns ErrStale if there is none.
+func (v *View) Inode(id ID) (*Inode, error) {
+	record := v.r.Get(tInodes, idKey(id))
+	if record == nil || id.Share() != v.share {
+		return nil, ErrStale
+	}
+	ino, ok := decodeInode(id, record)
+	if !ok {
+		return nil, fmt.Errorf("%w: inode %#x cannot be decoded", ErrCorrupt, id)
+	}
+	return ino, nil
+}
+
+// Files lists up to limit files of any type, with ids above after.
+func (v *View) Files(after ID, limit int) []ID { return v.ids(tInodes, after, limit) }

@@ -1,0 +1,238 @@
+package namespace
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// An inode's record is a word of these flags, the fields that every file has, and then the fields
+// that the flags announce. Numbers are varints. A reader refuses flags that it does not know, so
+// a later format can add fields without rewriting old records.
+const (
+	hasMtime  = 1 << iota // otherwise it equals ctime
+	hasAtime              // otherwise it equals mtime
+	hasCookie             // otherwise it is the file's serial number
+	isSafe
+	hasCopies
+	hasDue
+	hasIntent
+	hasKept
+	hasDevice
+	hasTarget
+	hasVerifier
+	hasSuccessor
+	knownFlags = 1<<iota - 1
+)
+
+type encoder []byte
+
+func (e *encoder) uint(v uint64)  { *e = binary.AppendUvarint(*e, v) }
+func (e *encoder) int(v int64)    { *e = binary.AppendVarint(*e, v) }
+func (e *encoder) fixed(v uint64) { *e = binary.BigEndian.AppendUint64(*e, v) }
+
+func (e *encoder) string(s string) {
+	e.uint(uint64(len(s)))
+	*e = append(*e, s...)
+}
+
+func (e *encoder) time(t time.Time) {
+	e.int(t.Unix())
+	e.uint(uint64(t.Nanosecond()))
+}
+
+func (e *encoder) copies(c *Contents) {
+	e.fixed(c.Checksum)
+	e.uint(uint64(len(c.Copies)))
+	for _, c := range c.Copies {
+		e.uint(uint64(c.Volume)<<1 | flag(c.Damaged, 1))
+		e.uint(ID(c.Object).Serial())
+		e.uint(uint64(c.Owner))
+		e.string(c.Handle)
+	}
+}
+
+func (e *encoder) contents(c *Contents) {
+	e.uint(uint64(c.Size))
+	e.time(c.Mtime)
+	e.copies(c)
+}
+
+func flag(on bool, bit uint64) uint64 {
+	if on {
+		return bit
+	}
+	return 0
+}
+
+func (ino *Inode) flags() uint64 {
+	return flag(!ino.Mtime.Equal(ino.Ctime), hasMtime) | flag(!ino.Atime.Equal(ino.Mtime), hasAtime) |
+		flag(ino.cookie != ino.ID.Serial(), hasCookie) | flag(ino.Safe, isSafe) |
+		flag(ino.Type == Regular, hasCopies) | flag(!ino.Due.IsZero(), hasDue) |
+		flag(ino.Intent != nil, hasIntent) | flag(ino.Kept != nil, hasKept) |
+		flag(ino.Device != 0, hasDevice) | flag(ino.Target != "", hasTarget) |
+		flag(ino.Verifier != 0, hasVerifier) | flag(ino.successor != 0, hasSuccessor)
+}
+
+func (ino *Inode) encode() []byte {
+	e := make(encoder, 0, 128)
+	flags := ino.flags()
+	e.uint(flags)
+	e.uint(uint64(ino.Type)<<12 | uint64(ino.Mode))
+	e.uint(uint64(ino.UID))
+	e.uint(uint64(ino.GID))
+	e.uint(uint64(ino.Links))
+	e.uint(uint64(ino.Size))
+	e.uint(ino.Parent.Serial())
+	e.fixed(ino.Change())
+	if flags&hasMtime != 0 {
+		e.time(ino.Mtime)
+	}
+	if flags&hasAtime != 0 {
+		e.time(ino.Atime)
+	}
+	if flags&hasCookie != 0 {
+		e.uint(ino.cookie)
+	}
+	if flags&hasCopies != 0 {
+		e.uint(ino.Version)
+		e.uint(uint64(ino.Writer))
+		e.copies(&ino.Contents)
+	}
+	if flags&hasDue != 0 {
+		e.int(ino.Due.UnixMilli())
+		e.uint(ino.Walked)
+	}
+	if flags&hasIntent != 0 {
+		e.uint(flag(ino.Intent.Written, 1) | flag(ino.Intent.Tainted, 2))
+		e.int(ino.Intent.Seen)
+		e.contents(&ino.Intent.Base)
+	}
+	if flags&hasKept != 0 {
+		e.contents(ino.Kept)
+	}
+	if flags&hasDevice != 0 {
+		e.uint(ino.Device)
+	}
+	if flags&hasTarget != 0 {
+		e.string(ino.Target)
+	}
+	if flags&hasVerifier != 0 {
+		e.fixed(ino.Verifier)
+	}
+	if flags&hasSuccessor != 0 {
+		e.uint(ino.successor.Serial())
+	}
+	return e
+}
+
+// decoder reads a record of one share. After a fault it returns zeros.
+type decoder struct {
+	buf   []byte
+	share ShareID
+	bad   bool
+}
+
+func (d *decoder) take(n uint64) []byte {
+	if n > uint64(len(d.buf)) {
+		d.buf, d.bad = nil, true
+		return nil
+	}
+	b := d.buf[:n]
+	d.buf = d.buf[n:]
+	return b
+}
+
+func (d *decoder) uint() uint64 {
+	v, n := binary.Uvarint(d.buf)
+	if n <= 0 {
+		d.buf, d.bad = nil, true
+		return 0
+	}
+	d.buf = d.buf[n:]
+	return v
+}
+
+func (d *decoder) int() int64 {
+	v := d.uint()
+	return int64(v>>1) ^ -int64(v&1)
+}
+
+func (d *decoder) fixed() uint64 {
+	if b := d.take(8); b != nil {
+		return binary.BigEndian.Uint64(b)
+	}
+	return 0
+}
+
+func (d *decoder) string() string  { return string(d.take(d.uint())) }
+func (d *decoder) time() time.Time { return time.Unix(d.int(), int64(d.uint())) }
+
+func (d *decoder) id() ID {
+	if serial := d.uint(); serial != 0 {
+		return d.share.id(serial)
+	}
+	return 0
+}
+
+func (d *decoder) copies(c *Contents) {
+	c.Checksum = d.fixed()
+	for n := d.uint(); n > 0 && !d.bad; n-- {
+		volume := d.uint()
+		c.Copies = append(c.Copies, Copy{
+			Volume: VolumeID(volume >> 1), Damaged: volume&1 != 0,
+			Object: uint64(d.id()), Owner: uint32(d.uint()), Handle: d.string(),
+		})
+	}
+}
+
+func (d *decoder) contents() Contents {
+	c := Contents{Size: int64(d.uint()), Mtime: d.time()}
+	d.copies(&c)
+	return c
+}
+
+func decodeInode(id ID, record []byte) (*Inode, bool) {
+	d := decoder{buf: record, share: id.Share()}
+	flags, mode := d.uint(), d.uint()
+	ino := &Inode{
+		ID: id, Type: Type(mode >> 12), Mode: uint32(mode & modeAll), Safe: flags&isSafe != 0,
+		UID: uint32(d.uint()), GID: uint32(d.uint()), Links: uint32(d.uint()), cookie: id.Serial(),
+	}
+	ino.Size, ino.Parent, ino.Ctime = int64(d.uint()), d.id(), time.Unix(0, int64(d.fixed()))
+	if ino.Mtime = ino.Ctime; flags&hasMtime != 0 {
+		ino.Mtime = d.time()
+	}
+	if ino.Atime = ino.Mtime; flags&hasAtime != 0 {
+		ino.Atime = d.time()
+	}
+	if flags&hasCookie != 0 {
+		ino.cookie = d.uint()
+	}
+	if flags&hasCopies != 0 {
+		ino.Version, ino.Writer = d.uint(), VolumeID(d.uint())
+		d.copies(&ino.Contents)
+	}
+	if flags&hasDue != 0 {
+		ino.Due, ino.Walked = time.UnixMilli(d.int()), d.uint()
+	}
+	if flags&hasIntent != 0 {
+		state := d.uint()
+		ino.Intent = &Intent{Written: state&1 != 0, Tainted: state&2 != 0, Seen: d.int(), Base: d.contents()}
+	}
+	if flags&hasKept != 0 {
+		ino.Kept = new(d.contents())
+	}
+	if flags&hasDevice != 0 {
+		ino.Device = d.uint()
+	}
+	if flags&hasTarget != 0 {
+		ino.Target = d.string()
+	}
+	if flags&hasVerifier != 0 {
+		ino.Verifier = d.fixed()
+	}
+	if flags&hasSuccessor != 0 {
+		ino.successor = d.id()
+	}
+	return ino, !d.bad && len(d.buf) == 0 && flags&^knownFlags == 0
+}

@@ -1,0 +1,149 @@
+package namespace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Save stores a changed inode. Each object that it newly names must have been reserved; each that
+// it no longer names becomes garbage. It refuses to leave a file's bytes with no copy.
+func (tx *Tx) Save(ino *Inode) error {
+	if ino.Type == Regular && ino.Size > 0 && len(ino.Copies) == 0 || ino.Intent != nil && len(ino.Copies) != 1 {
+		return fmt.Errorf("refusing to leave inode %#x with %d copies", ino.ID, len(ino.Copies))
+	}
+	if ino.Kept != nil && len(ino.Kept.Copies) == 0 {
+		ino.Kept = nil
+	}
+	record := ino.encode()
+	if bytes.Equal(record, tx.r.Get(tInodes, idKey(ino.ID))) {
+		return nil
+	}
+	old, err := tx.Inode(ino.ID)
+	if err != nil {
+		return err
+	}
+	tx.w.Put(tInodes, idKey(ino.ID), record)
+	return tx.reindex(ino.ID, old, ino)
+}
+
+func (tx *Tx) insert(ino *Inode) error {
+	tx.w.Put(tInodes, idKey(ino.ID), ino.encode())
+	return tx.reindex(ino.ID, &Inode{}, ino)
+}
+
+// erase removes a file that has no name. If another was renamed over it, that one inherits its
+// last safe version.
+func (tx *Tx) erase(id, successor ID) error {
+	ino, err := tx.Inode(id)
+	if err != nil {
+		return err
+	}
+	if err := tx.bequeath(ino.lastSafe(), successor); err != nil {
+		return err
+	}
+	for _, name := range tx.Xattrs(id) {
+		tx.w.Delete(tXattrs, idKey(id).name(name))
+	}
+	tx.w.Delete(tInodes, idKey(id))
+	return tx.reindex(id, ino, &Inode{})
+}
+
+func (tx *Tx) bequeath(version *Contents, to ID) error {
+	if version == nil || to == 0 {
+		return nil
+	}
+	heir, err := tx.Inode(to)
+	if errors.Is(err, ErrStale) || err == nil && heir.Type != Regular {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	tx.moving = make(map[uint64]bool)
+	for _, c := range version.Copies {
+		tx.moving[c.Object] = true
+	}
+	heir.Kept = version
+	heir.MakeDue(tx.Now)
+	return tx.Save(heir)
+}
+
+// held is an object that a file names.
+type held struct {
+	volume VolumeID
+	object uint64
+	size   int64
+}
+
+func (ino *Inode) objects() []held {
+	var all []held
+	for version := range ino.Versions() {
+		for _, c := range version.Copies {
+			all = append(all, held{c.Volume, c.Object, version.Size})
+		}
+	}
+	return all
+}
+
+func (ino *Inode) orphan() bool { return ino.Type != 0 && ino.Links == 0 }
+
+// reindex derives every index and counter from the difference between two states of a file. The
+// zero Inode stands for none.
+func (tx *Tx) reindex(id ID, old, ino *Inode) error {
+	tx.mark(tOpen, idKey(id), old.Intent != nil, ino.Intent != nil)
+	tx.mark(tOrphans, idKey(id), old.orphan(), ino.orphan())
+	if !old.Due.Equal(ino.Due) {
+		tx.mark(tDue, dueKey(old.Due, id), !old.Due.IsZero(), false)
+		tx.mark(tDue, dueKey(ino.Due, id), false, !ino.Due.IsZero())
+	}
+	tx.madeDue = tx.madeDue || !ino.Due.IsZero() && !ino.Due.After(tx.Now)
+	tx.count(0, ino.usage().minus(old.usage()))
+
+	before, after := old.objects(), ino.objects()
+	for _, h := range before {
+		if !slices.Contains(after, h) {
+			tx.release(id, h, after)
+		}
+	}
+	for _, h := range after {
+		if slices.Contains(before, h) {
+			continue
+		}
+		if err := tx.acquire(id, h, before); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h held) in(list []held) (object, volume bool) {
+	for _, other := range list {
+		object = object || other.object == h.object
+		volume = volume || other.volume == h.volume
+	}
+	return object, volume
+}
+
+func (tx *Tx) release(id ID, h held, remaining []held) {
+	tx.count(h.volume, Usage{Files: -1, Bytes: -h.size})
+	resized, stillOnVolume := h.in(remaining)
+	tx.mark(tOnVolume, onVolumeKey(h.volume, id), true, stillOnVolume)
+	if !resized && !tx.moving[h.object] {
+		tx.discard(Garbage{Volume: h.volume, Object: h.object, Since: tx.Now, Size: h.size, File: id})
+	}
+}
+
+func (tx *Tx) acquire(id ID, h held, before []held) error {
+	tx.count(h.volume, Usage{Files: 1, Bytes: h.size})
+	resized, wasOnVolume := h.in(before)
+	tx.mark(tOnVolume, onVolumeKey(h.volume, id), wasOnVolume, true)
+	if resized || tx.moving[h.object] {
+		return nil
+	}
+	if tx.unreserve(h.object) != h.volume {
+		return fmt.Errorf("object %#x is not reserved on volume %d", h.object, h.volume)
+	}
+	return nil
+}
