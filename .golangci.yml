@@ -1,0 +1,79 @@
+version: "2"
+
+run:
+  build-tags: [pending]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports point one way. Any package may use the leaf packages under internal/.
+    depguard:
+      rules:
+        namespace:
+          files: ["${base-path}/namespace/**", "!$test"]
+          deny:
+            - {pkg: github.com/terracefs/terrace/objectives, desc: namespace knows no other room}
+            - {pkg: github.com/terracefs/terrace/tiers, desc: namespace knows no other room}
+            - {pkg: github.com/terracefs/terrace/policies, desc: namespace knows no other room}
+            - {pkg: github.com/terracefs/terrace/nfs, desc: namespace knows no other room}
+        objectives:
+          files: ["${base-path}/objectives/**", "!$test"]
+          deny:
+            - {pkg: github.com/terracefs/terrace/namespace, desc: objectives knows no other room}
+            - {pkg: github.com/terracefs/terrace/tiers, desc: objectives knows no other room}
+            - {pkg: github.com/terracefs/terrace/policies, desc: objectives knows no other room}
+            - {pkg: github.com/terracefs/terrace/nfs, desc: objectives knows no other room}
+        tiers:
+          files: ["${base-path}/tiers/**", "!$test"]
+          deny:
+            - {pkg: github.com/terracefs/terrace/namespace, desc: tiers knows only the wire packages}
+            - {pkg: github.com/terracefs/terrace/objectives, desc: tiers knows only the wire packages}
+            - {pkg: github.com/terracefs/terrace/policies, desc: tiers knows only the wire packages}
+            - {pkg: github.com/terracefs/terrace/nfs, desc: tiers knows only the wire packages}
+        policies:
+          files: ["${base-path}/policies/**", "!$test"]
+          deny:
+            - {pkg: github.com/terracefs/terrace/nfs, desc: declare a small interface instead}
+        nfs:
+          files: ["${base-path}/nfs/**", "!$test"]
+          deny:
+            - {pkg: github.com/terracefs/terrace/objectives, desc: declare a small interface instead}
+            - {pkg: github.com/terracefs/terrace/policies, desc: declare a small interface instead}
+        wire:
+          files: ["${base-path}/internal/xdr/**", "${base-path}/internal/rpc/**", "${base-path}/internal/nfs3/**", "!$test"]
+          deny:
+            - {pkg: github.com/terracefs/terrace/namespace, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/objectives, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/tiers, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/policies, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/nfs, desc: the wire packages know no room}
+        product:
+          files: ["$all", "!${base-path}/integration/**", "!$test"]
+          deny:
+            - {pkg: github.com/terracefs/terrace/integration, desc: only for tests}
+            - {pkg: github.com/terracefs/terrace/internal/testenv, desc: only for tests}
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/terracefs/terrace]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
