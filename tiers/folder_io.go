@@ -1,0 +1,287 @@
+package tiers
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/terracefs/terrace/internal/xdr"
+)
+
+// holeSize is the unit in which Put looks for zeros. Finer holes would fragment files.
+const holeSize = 64 << 10
+
+var zeros [holeSize]byte
+
+var (
+	_ Writable = (*folder)(nil)
+	_ Sparse   = (*folder)(nil)
+)
+
+func isZero(p []byte) bool {
+	for ; len(p) > holeSize; p = p[holeSize:] {
+		if !bytes.Equal(p[:holeSize], zeros[:]) {
+			return false
+		}
+	}
+	return bytes.Equal(p, zeros[:len(p)])
+}
+
+func (f *folder) open(ctx context.Context, obj Object, flag int) (*os.File, error) {
+	root, err := f.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	file, err := root.OpenFile(objectPath(obj.ID), flag, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		// The whole volume may be what has gone, which must not pass for the loss of one object.
+		if _, err := f.attach(); err != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%s: %w", objectName(obj.ID), ErrNotFound)
+	}
+	return file, err
+}
+
+// with runs fn on an open object.
+func (f *folder) with(ctx context.Context, obj Object, flag int, fn func(*os.File) error) error {
+	file, err := f.open(ctx, obj, flag)
+	if err != nil {
+		return f.wrap(err)
+	}
+	return f.wrap(errors.Join(fn(file), file.Close()))
+}
+
+// change runs fn on an open object, and syncs it.
+func (f *folder) change(ctx context.Context, obj Object, fn func(*os.File) error) error {
+	return f.with(ctx, obj, os.O_WRONLY, func(file *os.File) error {
+		if err := fn(file); err != nil {
+			return err
+		}
+		return f.sync(file)
+	})
+}
+
+// sync changes the verifier on failure: Linux drops the pages that it could not write, and the
+// next fsync succeeds.
+func (f *folder) sync(file *os.File) error {
+	err := file.Sync()
+	if err != nil {
+		f.verifier.Add(1)
+	}
+	return err
+}
+
+// create makes a new object durably, or removes what it made.
+func (f *folder) create(ctx context.Context, id uint64, mode fs.FileMode, write func(*os.File) error) error {
+	root, err := f.enter(ctx)
+	if err != nil {
+		return f.wrap(err)
+	}
+	file, err := root.createObject(id, mode)
+	if err != nil {
+		return f.wrap(err)
+	}
+	if err = write(file); err == nil {
+		err = f.sync(file)
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = syncOpened(root.Open(shardPath(id)))
+	}
+	if err != nil {
+		_ = root.Remove(objectPath(id)) // the caller's Remove makes sure
+	}
+	return f.wrap(err)
+}
+
+func (f *folder) Create(ctx context.Context, id uint64, _ uint32) (Object, error) {
+	return Object{ID: id}, f.create(ctx, id, backingMode, stamp)
+}
+
+func stamp(file *os.File) error {
+	sentinel := unix.NsecToTimeval(Sentinel * int64(time.Second))
+	return os.NewSyscallError("futimes", unix.Futimes(int(file.Fd()), []unix.Timeval{sentinel, sentinel}))
+}
+
+func (f *folder) Put(ctx context.Context, id uint64, src io.Reader, size int64) error {
+	if err := checkRange(0, size); err != nil {
+		return f.wrap(err)
+	}
+	buf := xdr.GetBuffer(int(min(size, chunkSize)))
+	defer xdr.PutBuffer(buf)
+	return f.create(ctx, id, privateMode, func(file *os.File) error {
+		for offset := int64(0); offset < size; offset += chunkSize {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			chunk := buf[:min(size-offset, chunkSize)]
+			if err := fill(src, chunk); err != nil {
+				return err
+			}
+			if err := writeSparse(file, chunk, offset); err != nil {
+				return err
+			}
+			if end := offset + chunkSize; end < size {
+				writeBehind(file, end)
+			}
+		}
+		return file.Truncate(size)
+	})
+}
+
+// writeBehind keeps the disk busy while a Put goes on, so that the final fsync is short. It does
+// not wait, which would consume an error that the fsync must see.
+func writeBehind(file *os.File, end int64) {
+	const step = 8 << 20
+	if end%step == 0 {
+		_ = unix.SyncFileRange(int(file.Fd()), end-step, step, unix.SYNC_FILE_RANGE_WRITE)
+	}
+}
+
+// writeSparse writes the blocks of p that are not all zeros.
+func writeSparse(file *os.File, p []byte, offset int64) error {
+	for len(p) > 0 {
+		data := 0
+		for data < len(p) && !isZero(p[data:min(data+holeSize, len(p))]) {
+			data = min(data+holeSize, len(p))
+		}
+		if _, err := file.WriteAt(p[:data], offset); err != nil {
+			return err
+		}
+		next := min(data+holeSize, len(p))
+		p, offset = p[next:], offset+int64(next)
+	}
+	return nil
+}
+
+func (f *folder) Get(ctx context.Context, obj Object, offset, length int64) (io.ReadCloser, error) {
+	if err := checkRange(offset, length); err != nil {
+		return nil, f.wrap(err)
+	}
+	file, err := f.open(ctx, obj, os.O_RDONLY)
+	if err != nil {
+		return nil, f.wrap(err)
+	}
+	_ = unix.Fadvise(int(file.Fd()), offset, 0, unix.FADV_SEQUENTIAL)
+	section := io.NewSectionReader(file, offset, min(length, math.MaxInt64-offset))
+	return &stream{ctx: ctx, Reader: section, Closer: file, wrap: f.wrap}, nil
+}
+
+// stream is the result of a Get: it ends with its context, and its errors name the volume.
+type stream struct {
+	io.Reader
+	io.Closer
+	ctx  context.Context
+	wrap func(error) error
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if s.ctx.Err() != nil {
+		return 0, s.wrap(context.Cause(s.ctx))
+	}
+	n, err := s.Reader.Read(p)
+	if err == io.EOF { //nolint:errorlint // only the bare error is the end of the stream
+		return n, io.EOF
+	}
+	return n, s.wrap(err)
+}
+
+func (f *folder) ReadAt(ctx context.Context, obj Object, p []byte, offset int64) (n int, err error) {
+	err = f.with(ctx, obj, os.O_RDONLY, func(file *os.File) (err error) {
+		if n, err = file.ReadAt(p, offset); errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+	return n, err
+}
+
+func describe(obj Object, file *os.File) (Info, error) {
+	st, err := file.Stat()
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Object: Object{ID: obj.ID}, Size: st.Size(), Mtime: st.ModTime()}, nil
+}
+
+func (f *folder) Stat(ctx context.Context, obj Object) (info Info, err error) {
+	err = f.with(ctx, obj, os.O_RDONLY, func(file *os.File) (err error) {
+		info, err = describe(obj, file)
+		return err
+	})
+	return info, err
+}
+
+func (f *folder) SetOwner(ctx context.Context, obj Object, _ uint32) (Info, error) {
+	return f.Stat(ctx, obj)
+}
+
+func (f *folder) WriteAt(ctx context.Context, obj Object, p []byte, offset int64, sync bool) (Verifier, error) {
+	// Taken first, so that a loss during the write shows at the next Sync.
+	verifier := Verifier(f.verifier.Load())
+	return verifier, f.with(ctx, obj, os.O_WRONLY, func(file *os.File) error {
+		if _, err := file.WriteAt(p, offset); err != nil || !sync {
+			return err
+		}
+		return f.sync(file)
+	})
+}
+
+func (f *folder) Sync(ctx context.Context, obj Object) (info Info, _ Verifier, err error) {
+	err = f.change(ctx, obj, func(file *os.File) (err error) {
+		info, err = describe(obj, file) // before the sync, so that all it describes is durable
+		return err
+	})
+	return info, Verifier(f.verifier.Load()), err
+}
+
+func (f *folder) Truncate(ctx context.Context, obj Object, size int64) error {
+	return f.change(ctx, obj, func(file *os.File) error { return file.Truncate(size) })
+}
+
+func (f *folder) Stamp(ctx context.Context, obj Object) error { return f.change(ctx, obj, stamp) }
+
+func (f *folder) Seek(ctx context.Context, obj Object, offset int64, hole bool) (at int64, err error) {
+	if err := checkRange(offset, 0); err != nil {
+		return 0, f.wrap(err)
+	}
+	whence := unix.SEEK_DATA
+	if hole {
+		whence = unix.SEEK_HOLE
+	}
+	err = f.with(ctx, obj, os.O_RDONLY, func(file *os.File) (err error) {
+		at, err = file.Seek(offset, whence)
+		return err
+	})
+	if errors.Is(err, unix.ENXIO) {
+		return 0, io.EOF
+	}
+	return at, err
+}
+
+func (f *folder) Allocate(ctx context.Context, obj Object, offset, length int64) error {
+	return f.fallocate(ctx, obj, 0, offset, length)
+}
+
+func (f *folder) Punch(ctx context.Context, obj Object, offset, length int64) error {
+	return f.fallocate(ctx, obj, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
+}
+
+func (f *folder) fallocate(ctx context.Context, obj Object, mode uint32, offset, length int64) error {
+	return f.change(ctx, obj, func(file *os.File) error {
+		for length != 0 {
+			if err := unix.Fallocate(int(file.Fd()), mode, offset, length); !errors.Is(err, unix.EINTR) {
+				return os.NewSyscallError("fallocate", err)
+			}
+		}
+		return nil
+	})
+}

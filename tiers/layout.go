@@ -1,0 +1,120 @@
+package tiers
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"math/rand/v2"
+	"strconv"
+)
+
+// Every kind of volume has the same layout, so that a mover can open an export as a folder.
+const (
+	markerName    = "terrace-volume.json"
+	maxMarkerSize = 4096
+	objectsDir    = "objects"
+
+	// A run of 4,096 ids shares one of 4,096 folders: 100 million objects put 24,000 in each.
+	shardRunBits = 12
+	shardCount   = 4096
+
+	dirMode     = 0o700
+	markerMode  = 0o644
+	backingMode = 0o640
+	privateMode = 0o600
+
+	// syncEvery bounds what a Put leaves unsynced, and so how long its last step takes.
+	syncEvery = 256 << 20
+)
+
+var (
+	errNoMarker = fmt.Errorf("%w: it has no %s (an empty mount point, or another disk?)", ErrWrongVolume, markerName)
+	errNotEmpty = fmt.Errorf("%w: it holds %q but no %s, so that data is not this volume's", ErrWrongVolume, objectsDir, markerName)
+	errClosed   = fmt.Errorf("%w: it was closed", ErrUnreachable)
+)
+
+func shardOf(id uint64) int       { return int(id >> shardRunBits % shardCount) }
+func shardName(id uint64) string  { return fmt.Sprintf("%03x", shardOf(id)) }
+func shardPath(id uint64) string  { return objectsDir + "/" + shardName(id) }
+func objectName(id uint64) string { return fmt.Sprintf("%016x", id) }
+func objectPath(id uint64) string { return shardPath(id) + "/" + objectName(id) }
+
+// isShard reports whether a name in the objects folder is one of Terrace's.
+func isShard(name string) bool {
+	n, err := strconv.ParseUint(name, 16, 16)
+	return err == nil && name == shardName(n<<shardRunBits)
+}
+
+// parseObject returns the id of an entry in a shard, unless it is something that Terrace did not put there.
+func parseObject(shard, name string) (uint64, bool) {
+	id, err := strconv.ParseUint(name, 16, 64)
+	return id, err == nil && name == objectName(id) && shard == shardName(id)
+}
+
+func tempMarkerName() string { return fmt.Sprintf(".%s.%016x", markerName, rand.Uint64()) }
+
+func (m Marker) encode() []byte {
+	text, _ := json.Marshal(m) // a string and a number cannot fail
+	return append(text, '\n')
+}
+
+// check compares the contents of a marker file with m.
+func (m Marker) check(text []byte) error {
+	var found Marker
+	switch err := json.Unmarshal(text, &found); {
+	case err != nil:
+		return fmt.Errorf("%w: its %s is damaged: %s", ErrWrongVolume, markerName, err.Error())
+	case found.Cluster != m.Cluster:
+		return fmt.Errorf("%w: it belongs to cluster %q, and this is %q", ErrWrongVolume, found.Cluster, m.Cluster)
+	case found.Volume != m.Volume:
+		return fmt.Errorf("%w: it is marked as volume %d, not %d (a swapped disk?)", ErrWrongVolume, found.Volume, m.Volume)
+	}
+	return nil
+}
+
+// checkRange refuses an offset or a length that no object can have.
+func checkRange(offset, length int64) error {
+	if offset < 0 || length < 0 {
+		return fmt.Errorf("negative offset or length (%d, %d)", offset, length)
+	}
+	return nil
+}
+
+// fill reads the next len(p) bytes of what a Put was promised.
+func fill(src io.Reader, p []byte) error {
+	_, err := io.ReadFull(src, p)
+	if err == io.EOF { //nolint:errorlint // ReadFull returns it bare
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return fmt.Errorf("reading what to store: %w", err)
+	}
+	return nil
+}
+
+// listShards walks the objects folder, holding the names of one shard at a time.
+func listShards(wrap func(error) error, readDir func(path string) ([]string, error)) iter.Seq2[uint64, error] {
+	return func(yield func(uint64, error) bool) {
+		shards, err := readDir(objectsDir)
+		if err != nil {
+			yield(0, wrap(err))
+			return
+		}
+		for _, shard := range shards {
+			if !isShard(shard) {
+				continue
+			}
+			names, err := readDir(objectsDir + "/" + shard)
+			if err != nil {
+				yield(0, wrap(err))
+				return
+			}
+			for _, name := range names {
+				if id, ok := parseObject(shard, name); ok && !yield(id, nil) {
+					return
+				}
+			}
+		}
+	}
+}

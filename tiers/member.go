@@ -1,0 +1,210 @@
+package tiers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// probeGap keeps a flood of suspicions from becoming a flood of probes.
+const probeGap = 20 * time.Millisecond
+
+// Health is what is known of a volume.
+type Health struct {
+	Up   bool
+	Lost bool
+	// Since is when Up last changed; at first, when the set started.
+	Since time.Time
+	// Probed says that a first probe has ended.
+	Probed bool
+	// Err is why probes fail.
+	Err error
+	// Space is from the last probe that succeeded.
+	Space Space
+}
+
+// Member is a volume in a Set.
+type Member struct {
+	ID     uint32
+	Spec   Spec
+	Volume Volume
+
+	set       *Set
+	host      hostIdentity
+	suspected chan struct{}
+	running   chan probeResult // of a probe that has outlived its timeout; the prober's own
+
+	mu    sync.Mutex // orders changes of state
+	state atomic.Pointer[memberState]
+}
+
+// memberState is replaced, never changed.
+type memberState struct {
+	Health
+	resolved []netip.AddrPort // where an export's server was found
+	changed  chan struct{}    // closed when Up, Lost or Probed next changes
+}
+
+type probeResult struct {
+	space Space
+	err   error
+}
+
+func newMember(s *Set, id uint32, spec Spec, v Volume) *Member {
+	m := &Member{ID: id, Spec: spec, Volume: v, set: s, host: identify(spec), suspected: make(chan struct{}, 1)}
+	m.state.Store(&memberState{Health: Health{Since: s.started}, changed: make(chan struct{})})
+	return m
+}
+
+// Health returns the member's state now.
+func (m *Member) Health() Health { return m.state.Load().Health }
+
+// Suspect asks for a probe now. It never blocks.
+func (m *Member) Suspect() { signal(m.suspected) }
+
+// SetLost records an admin's verdict. A lost volume is never Up, whatever its probes say.
+func (m *Member) SetLost(lost bool) {
+	m.update(func(s *memberState) { s.Lost = lost })
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Member) update(change func(*memberState)) {
+	m.mu.Lock()
+	old := m.state.Load()
+	next := *old
+	change(&next)
+	next.Up = next.Probed && next.Err == nil && !next.Lost
+	if next.Up != old.Up {
+		next.Since = time.Now()
+	}
+	notable := next.Up != old.Up || next.Lost != old.Lost || next.Probed != old.Probed
+	if notable {
+		next.changed = make(chan struct{})
+	}
+	m.state.Store(&next)
+	m.mu.Unlock()
+
+	if notable {
+		m.log(next.Health)
+		close(old.changed)
+		m.set.notify(m)
+	}
+}
+
+func (m *Member) log(h Health) {
+	switch log := m.set.opts.Log.With("volume", m.Spec.Name); {
+	case h.Lost:
+		log.Warn("volume is lost")
+	case h.Up:
+		log.Info("volume is up")
+	case h.Err != nil:
+		log.Warn("volume is down", "error", h.Err)
+	}
+}
+
+// monitor probes until ctx ends.
+func (m *Member) monitor(ctx context.Context, claimed bool) {
+	var wasSlow bool
+	for {
+		space, err := m.probe(ctx, claimed)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil && !claimed {
+			err = m.recordClaim()
+			claimed = err == nil
+		}
+		// A busy volume misses a probe now and then, so one timeout only brings on the next.
+		slow := errors.Is(err, context.DeadlineExceeded)
+		if slow && !wasSlow && m.Health().Up {
+			m.Suspect()
+		} else {
+			m.record(space, err)
+		}
+		wasSlow = slow
+
+		gap := min(probeGap, m.set.opts.Interval)
+		if !pause(ctx, gap, nil) || !pause(ctx, m.set.opts.Interval-gap, m.suspected) {
+			return
+		}
+	}
+}
+
+// pause waits for d or for wake, and reports whether ctx is still live.
+func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// probe keeps to the timeout even when a dying disk blocks a system call, and never has two
+// probes running.
+func (m *Member) probe(ctx context.Context, claimed bool) (Space, error) {
+	ctx, cancel := context.WithTimeout(ctx, m.set.opts.Timeout)
+	defer cancel()
+	check := m.Volume.Claim
+	if claimed {
+		check = m.Volume.Probe
+	}
+	for fresh := false; ; {
+		if m.running == nil {
+			done := make(chan probeResult, 1)
+			m.running, fresh = done, true
+			go func() {
+				space, err := check(ctx)
+				done <- probeResult{space, err}
+			}()
+		}
+		select {
+		case r := <-m.running:
+			m.running = nil
+			// A late success counts; a late failure is likely the old timeout's.
+			if r.err == nil || fresh && ctx.Err() == nil {
+				return r.space, r.err
+			}
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return Space{}, fmt.Errorf("volume %s: %w: no answer in %v: %w",
+				m.Spec.Name, ErrUnreachable, m.set.opts.Timeout, ctx.Err())
+		}
+	}
+}
+
+func (m *Member) recordClaim() error {
+	if m.set.opts.Claimed == nil {
+		return nil
+	}
+	if err := m.set.opts.Claimed(m.ID); err != nil {
+		return fmt.Errorf("volume %s: recording its claim: %w", m.Spec.Name, err)
+	}
+	return nil
+}
+
+func (m *Member) record(space Space, err error) {
+	var resolved []netip.AddrPort
+	if direct, ok := m.Volume.(Direct); ok && err == nil {
+		resolved = direct.Endpoint().Addresses
+	}
+	m.update(func(s *memberState) {
+		s.Probed, s.Err = true, err
+		if err == nil {
+			s.Space, s.resolved = space, resolved
+		}
+	})
+}
