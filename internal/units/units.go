@@ -1,0 +1,74 @@
+// Package units parses sizes, durations and nines as people write them.
+package units
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Size parses a number of bytes: 10GB is decimal, 10 GiB binary.
+func Size(text string) (int64, error) {
+	if strings.Contains(text, ",") {
+		return 0, fmt.Errorf("the comma in %q is ambiguous; write a size such as 1500GB or 1.5TB", text)
+	}
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt64 {
+		return 0, fmt.Errorf("%q is not a size; write one such as 500GB or 2TiB, below 8EiB", text)
+	}
+	return int64(size), nil
+}
+
+const day = 24 * time.Hour
+
+var (
+	durationTerm  = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*`)
+	durationUnits = map[string]time.Duration{
+		"ms": time.Millisecond,
+		"s":  time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
+		"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
+		"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hour": time.Hour, "hours": time.Hour,
+		"d": day, "day": day, "days": day,
+		"w": 7 * day, "week": 7 * day, "weeks": 7 * day,
+	}
+)
+
+// Duration parses 90s, 36h, 30d, 1h30m or 2 weeks. Only 0 needs no unit.
+func Duration(text string) (time.Duration, error) {
+	if text == "0" {
+		return 0, nil
+	}
+	var total float64
+	for rest := text; ; {
+		m := durationTerm.FindStringSubmatch(rest)
+		if m == nil || durationUnits[strings.ToLower(m[2])] == 0 {
+			return 0, fmt.Errorf("%q is not a duration; write a number with a unit, such as 30s, 10m, 36h or 30d", text)
+		}
+		if m[2] == "M" {
+			return 0, fmt.Errorf("%q could be minutes or months; write m for minutes, or count days (30d)", text)
+		}
+		count, err := strconv.ParseFloat(m[1], 64)
+		total += count * float64(durationUnits[strings.ToLower(m[2])])
+		if err != nil || total > float64(36500*day) {
+			return 0, fmt.Errorf("%q is longer than the limit of 100 years", text)
+		}
+		if rest = rest[len(m[0]):]; rest == "" {
+			return time.Duration(math.Round(total)), nil
+		}
+	}
+}
+
+// Nines parses a count of nines: 6 stands for 99.9999%.
+func Nines(text string) (float64, error) {
+	const most = 30
+	nines, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(text, "nines")), 64)
+	if err == nil && nines >= 1 && nines <= most {
+		return nines, nil
+	}
+	return 0, fmt.Errorf("expected a count of nines from 1 to %d, not %q; write 6 for 99.9999%%", most, text)
+}

@@ -1,0 +1,194 @@
+// Package yamlfile reads YAML files that people write. Nothing in a file is ignored or guessed at,
+// and every mistake is reported with its file, line, key and likely fix.
+//
+// Parse gives a tree of Nodes. Reading a Node as the wrong thing records a problem and gives a zero
+// value, so a caller reads the whole file and then asks Err for all the mistakes at once.
+package yamlfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+// MaxSize is the largest file accepted, in bytes.
+const MaxSize = 1 << 20
+
+const (
+	maxDepth = 16
+	// maxNodes and maxText bound a file after its aliases are expanded.
+	maxNodes = 200_000
+	maxText  = 8 << 20
+	// maxValue bounds one key or value.
+	maxValue = 4096
+	// maxKeys bounds the keys that line up in one mapping: the parser's time is quadratic in them.
+	maxKeys = 1000
+)
+
+// document is what the nodes of one file share.
+type document struct {
+	name     string
+	lines    []string
+	problems Problems
+}
+
+// Parse reads one YAML document; name is for messages. It fails only where the file cannot be read
+// any further. The root's Err has the lesser mistakes, such as repeated keys.
+func Parse(name string, data []byte) (*Node, error) {
+	d := &document{name: name}
+	if len(data) > MaxSize {
+		d.failLine(0, "the file is larger than the limit of 1 MiB")
+		return nil, d.problems.Err()
+	}
+	text, err := decode(data)
+	if err != nil {
+		d.failLine(0, err.Error())
+		return nil, d.problems.Err()
+	}
+	d.lines = strings.Split(text, "\n")
+	body := d.parse()
+	if len(d.problems) > 0 {
+		return nil, d.problems.Err()
+	}
+	b := builder{doc: d, anchors: map[string]*Node{}}
+	root := b.build(body, Pos{File: name, Line: 1}, 0)
+	if b.broken {
+		return nil, d.problems.Err()
+	}
+	return root, nil
+}
+
+func (d *document) parse() ast.Node {
+	if d.checkLines(); len(d.problems) > 0 {
+		return nil
+	}
+	tokens := lexer.Tokenize(blankComments(d.lines))
+	if d.checkTokens(tokens); len(d.problems) > 0 {
+		return nil
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		d.failSyntax(err)
+		return nil
+	}
+	for _, doc := range file.Docs {
+		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
+			return doc.Body
+		}
+	}
+	return nil
+}
+
+// checkTokens refuses a second document, and the shapes that are costly to parse.
+func (d *document) checkTokens(tokens token.Tokens) {
+	var (
+		flow, run, separator int
+		started              bool
+		keys                 keyCounter
+	)
+	for _, t := range tokens {
+		line := t.Position.Line
+		switch t.Type {
+		case token.CommentType:
+			continue
+		case token.DocumentHeaderType, token.DocumentEndType:
+			if started && separator == 0 {
+				separator = line
+			}
+			continue
+		case token.SequenceStartType, token.MappingStartType:
+			flow++
+		case token.SequenceEndType, token.MappingEndType:
+			flow = max(flow-1, 0)
+		case token.SequenceEntryType, token.MappingKeyType, token.TagType:
+			run++
+		default:
+			run = 0
+		}
+		started = started || !strings.HasPrefix(d.line(line), "%")
+		switch {
+		case separator != 0:
+			d.failLine(separator, "a second YAML document starts here; remove this line and join the two")
+		case flow+run > maxDepth:
+			d.failLine(line, tooDeep)
+		case flow == 0 && keys.count(t) > maxKeys:
+			d.failLine(line, fmt.Sprintf("more than %d keys in one mapping", maxKeys))
+		default:
+			continue
+		}
+		return
+	}
+}
+
+var tooDeep = fmt.Sprintf("nested more than %d levels deep", maxDepth)
+
+// keyCounter counts the keys of the open block mappings, by their column.
+type keyCounter []struct{ column, keys int }
+
+// count takes the next token. For a key's colon it returns how many keys that mapping has so far.
+func (k *keyCounter) count(t *token.Token) int {
+	column := t.Position.Column
+	switch {
+	case t.Type == token.MappingValueType && t.Prev != nil:
+		column = t.Prev.Position.Column
+	case t.Type != token.SequenceEntryType:
+		return 0
+	}
+	for len(*k) > 0 && (*k)[len(*k)-1].column > column {
+		*k = (*k)[:len(*k)-1]
+	}
+	if t.Type == token.SequenceEntryType {
+		return 0
+	}
+	if len(*k) == 0 || (*k)[len(*k)-1].column < column {
+		*k = append(*k, struct{ column, keys int }{column, 0})
+	}
+	(*k)[len(*k)-1].keys++
+	return (*k)[len(*k)-1].keys
+}
+
+var (
+	leadingKey = regexp.MustCompile(`^[\s-]*([A-Za-z_]{1,64}):(\s|$)`)
+	// needsQuotes finds a value that starts with, or in a flow holds, one of YAML's own characters.
+	needsQuotes = regexp.MustCompile(`(: |- |\[|, )\s*[@*%` + "`" + `]|[\[{][^"']*[\w/.][\[{]`)
+	tightColon  = regexp.MustCompile(`^[\s-]*[a-z_]+:[^\s]`)
+)
+
+func (d *document) failSyntax(err error) {
+	line, message := 0, err.Error()
+	if e, ok := errors.AsType[yaml.Error](err); ok && e.GetToken() != nil {
+		// The library's own text quotes the source, which may hold a secret.
+		line, message = e.GetToken().Position.Line, e.GetMessage()
+	}
+	fix := "check the indentation, colons, quotes and brackets here and just above"
+	switch source := d.line(line); {
+	case needsQuotes.MatchString(source):
+		fix = "put the value in quotes"
+	case tightColon.MatchString(source):
+		fix = "put a space after the colon"
+	}
+	d.failLine(line, fmt.Sprintf("not valid YAML (%s); %s", message, fix))
+}
+
+// failLine records a problem where there is no node yet, taking the key from the line's text.
+func (d *document) failLine(line int, text string) {
+	pos := Pos{File: d.name, Line: line}
+	if m := leadingKey.FindStringSubmatch(d.line(line)); m != nil {
+		pos.Key = m[1]
+	}
+	d.problems = append(d.problems, Problem{Pos: pos, Text: text})
+}
+
+func (d *document) line(n int) string {
+	if n < 1 || n > len(d.lines) {
+		return ""
+	}
+	return d.lines[n-1]
+}

@@ -1,0 +1,136 @@
+package objectives
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/terracefs/terrace/internal/units"
+	"github.com/terracefs/terrace/internal/yamlfile"
+)
+
+const (
+	maxObjectives = 1000
+	maxCopies     = 16
+	maxName       = 128
+	// maxGlobs and maxHosts bound a whole file, after braces and host lists are expanded.
+	maxGlobs = 10_000
+	maxHosts = 250_000
+)
+
+// Parse reads an objectives file; filename is for messages. The error lists every mistake, one a
+// line. An empty list of objectives is valid. An empty file is not, as it is more often an accident.
+func Parse(filename string, data []byte) (*Set, error) {
+	root, err := yamlfile.Parse(filename, data)
+	if err != nil {
+		return nil, err
+	}
+	if root.IsNull() {
+		root.Failf(`the file is empty; write "objectives: []" to have none`)
+		return nil, root.Err()
+	}
+	p := parser{lines: map[string]int{}}
+	root.Fields(yamlfile.Keys{"objectives": p.list}, "objectives")
+	if err := root.Err(); err != nil {
+		return nil, err
+	}
+	return &p.set, nil
+}
+
+type parser struct {
+	set          Set
+	lines        map[string]int // where each name was given
+	globs, hosts int
+}
+
+func (p *parser) list(n *yamlfile.Node) {
+	items := n.Items()
+	if len(items) > maxObjectives {
+		n.Failf("more than %d objectives; give one objective several paths", maxObjectives)
+		return
+	}
+	for _, item := range items {
+		p.set.objectives = append(p.set.objectives, p.objective(item))
+	}
+}
+
+func (p *parser) objective(n *yamlfile.Node) *Objective {
+	o := &Objective{Spread: SpreadHost, paths: []glob{nil}}
+	before := n.Mistakes()
+	n.Fields(p.keys(o), "name")
+	switch {
+	case n.Mistakes() > before:
+	case o.spreadAt.Line != 0 && o.Copies == 0:
+		n.Failf("%q has spread without copies; add copies: 2", o.Name)
+	case len(o.PlaceOn)+len(o.ExcludeFrom)+len(o.ConfineTo)+o.Copies == 0 && o.Durability == 0:
+		n.Failf("%q asks for nothing; add place_on, exclude_from, confine_to, copies or durability", o.Name)
+	}
+	return o
+}
+
+// keys is the table of an objective's keys. A new key also belongs in Objective.meaning.
+func (p *parser) keys(o *Objective) yamlfile.Keys {
+	return yamlfile.Keys{
+		"name":         func(n *yamlfile.Node) { o.Name = p.name(n) },
+		"path":         func(n *yamlfile.Node) { o.paths = p.patterns(n.Some()) },
+		"except":       func(n *yamlfile.Node) { o.except = p.patterns(n.Items()) },
+		"place_on":     func(n *yamlfile.Node) { o.PlaceOn = p.selectors(n) },
+		"exclude_from": func(n *yamlfile.Node) { o.ExcludeFrom = p.selectors(n) },
+		"confine_to":   func(n *yamlfile.Node) { o.ConfineTo = p.selectors(n) },
+		"copies":       yamlfile.Into(&o.Copies, yamlfile.Int(1, maxCopies)),
+		"durability":   yamlfile.Into(&o.Durability, units.Nines),
+		"spread": func(n *yamlfile.Node) {
+			if o.Spread, o.spreadAt = n.Text(), n.Pos; strings.EqualFold(o.Spread, SpreadHost) {
+				o.Spread = SpreadHost
+			}
+		},
+
+		"when": nil, "newest": nil, "except_newest": nil, "complete_when": nil, "place_on_every": nil,
+		"availability": nil, "read_speed": nil, "pack": nil, "within": nil, "priority": nil, "schedule": nil,
+	}
+}
+
+func (p *parser) name(n *yamlfile.Node) string {
+	name, ok := yamlfile.As(n, func(text string) (string, error) {
+		if len(text) > maxName || strings.ContainsFunc(text, unicode.IsControl) {
+			return "", fmt.Errorf("expected one line of at most %d bytes; check the indentation below it", maxName)
+		}
+		return text, nil
+	})
+	if line, taken := p.lines[name]; ok && taken {
+		n.Failf("%q is also the name on line %d; give each objective its own", name, line)
+	}
+	p.lines[name] = n.Line
+	return name
+}
+
+func (p *parser) patterns(items []*yamlfile.Node) []glob {
+	var all []glob
+	for _, item := range items {
+		if p.globs > maxGlobs {
+			break
+		}
+		globs, _ := yamlfile.As(item, parseGlobs)
+		if p.globs += len(globs); p.globs > maxGlobs {
+			item.Failf("more than %d patterns in the file; name folders or use wildcards", maxGlobs)
+		}
+		all = append(all, globs...)
+	}
+	return all
+}
+
+func (p *parser) selectors(n *yamlfile.Node) []Selector {
+	var all []Selector
+	for _, item := range n.Some() {
+		if p.hosts > maxHosts {
+			break
+		}
+		s, _ := yamlfile.As(item, parseSelector)
+		if p.hosts += len(s.names); p.hosts > maxHosts {
+			item.Failf("the file's host lists expand to more than %d names; select by label", maxHosts)
+		}
+		s.at = item.Pos
+		all = append(all, s)
+	}
+	return all
+}
