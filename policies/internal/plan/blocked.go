@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func (p *planner) blockf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Blocked, text) {
+		p.plan.Blocked = append(p.plan.Blocked, text)
+	}
+}
+
+// whyKeep returns why the prohibited copy on v must stay beside the rest, or "" if it can go.
+func (p *planner) whyKeep(v *volume, rest []*volume) string {
+	if short := unmet(p.needs, rest); len(short) > 0 {
+		return fmt.Sprintf("%q asks for %s, and keeping data safe comes first", short[0].objective, short[0])
+	}
+	if len(rest) == 0 {
+		return "it is the last good copy"
+	}
+	for _, pl := range p.placements {
+		// A placement that only prohibited volumes could meet has lost to the prohibition.
+		possible := func(o *volume) bool { return o.State != Gone && p.bans.allow(o) }
+		if pl.pool.has(v) && !pl.metBy(rest) && slices.ContainsFunc(pl.pool.members, possible) {
+			return fmt.Sprintf("%q asks for a copy on %s, and there is no other yet", pl.objective, pl.selector)
+		}
+	}
+	return ""
+}
+
+// blockKept explains the prohibited copies that will outlast the work under way.
+func (p *planner) blockKept(left []*volume) {
+	coming := p.future[len(p.counted):]
+	then := slices.Concat(left, coming)
+	good := filter(then, func(v *volume) bool { return v.State == Up })
+	then = p.shed(then, good)
+	good = filter(then, func(v *volume) bool { return v.State == Up })
+	for _, v := range filter(then, p.bans.forbid) {
+		rest := without(good, v)
+		why := p.whyKeep(v, rest)
+		if down := filter(without(then, v), func(o *volume) bool { return o.State != Up }); len(down) > 0 {
+			why += " (unreachable: " + names(down) + ")"
+		} else if len(rest) == 0 {
+			why += " (" + p.whyNoTarget(p.cluster.all) + ")"
+		}
+		p.blockf("%q forbids a copy on %s, but %s", p.bans.on(v).objective, v.Name, why)
+	}
+}
+
+func (p *planner) blockPlacement(pl placement) {
+	why := p.whyNoTarget(pl.pool)
+	switch {
+	case !pl.selector.IsWriter() || len(pl.pool.members) > 0:
+	case p.file.Writer == "":
+		why = "the file's writer is not a host with an NVMe volume"
+	default:
+		why = p.file.Writer + " has no NVMe volume"
+	}
+	p.blockf("%q asks for a copy on %s, but %s", pl.objective, pl.selector, why)
+}
+
+// whyNoTarget says why no volume of the pool can take an allowed copy.
+func (p *planner) whyNoTarget(in *pool) string {
+	if len(in.members) == 0 {
+		return "there is no such volume"
+	}
+	if allowed := filter(in.members, p.bans.allow); len(allowed) > 0 {
+		return unavailable(allowed)
+	}
+	if in == p.cluster.all {
+		return "the objectives allow no volume"
+	}
+	return fmt.Sprintf("%q forbids it, and a prohibition beats a placement", p.bans.on(in.members[0]).objective)
+}
+
+func (p *planner) blockNeed(n need) {
+	why := "no other volume would add to that"
+	if useful := filter(p.cluster.all.members, func(v *volume) bool { return n.gain(p.future, v) > 0 }); len(useful) > 0 {
+		why = unavailable(useful)
+	}
+	p.blockf("%q asks for %s, but only %.4g can be had: %s", n.objective, n, n.level(p.future), why)
+}
+
+func (p *planner) blockUnreachable() {
+	var known []*volume
+	for _, id := range p.file.Copies {
+		if v := p.cluster.byID[id]; v != nil {
+			known = append(known, v)
+		}
+	}
+	if len(known) == 0 {
+		p.blockf("the file has no copy on any volume")
+		return
+	}
+	p.blockf("no copy can be read: %s", unavailable(known))
+}
+
+// unavailable describes volumes that were passed over: those that are Up can only have been full.
+func unavailable(volumes []*volume) string {
+	var parts []string
+	describe := func(some []*volume, one, many string) {
+		if len(some) == 1 {
+			parts = append(parts, names(some)+one)
+		} else if len(some) > 1 {
+			parts = append(parts, names(some)+many)
+		}
+	}
+	describe(filter(volumes, func(v *volume) bool { return v.State == Up }), " has no room", " have no room")
+	describe(filter(volumes, func(v *volume) bool { return v.State != Up }), " is unreachable", " are unreachable")
+	return strings.Join(parts, " and ")
+}
+
+func names(volumes []*volume) string {
+	const most = 3
+	var shown []string
+	for _, v := range volumes[:min(len(volumes), most)] {
+		shown = append(shown, v.Name)
+	}
+	text := strings.Join(shown, ", ")
+	if len(volumes) > most {
+		text += fmt.Sprintf(" and %d more", len(volumes)-most)
+	}
+	return text
+}

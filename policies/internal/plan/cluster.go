@@ -1,0 +1,164 @@
+// Package plan decides where a file's copies belong. It does no I/O and keeps no history: the same
+// cluster, file and objectives always give the same plan.
+//
+// All of a file's objectives apply together. Keeping the data safe beats a prohibition, which beats
+// a placement. No file bounces, because an allowed copy is never dropped, and a prohibited one is
+// made only while the file lacks protection and dropped only while it has enough without it.
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// State is how far a volume can be relied on.
+type State uint8
+
+const (
+	// Up is reachable. Only copies on such volumes are good.
+	Up State = iota
+	// Down has been unreachable for less than repair_after. Its copies count against making new
+	// ones, but it is never a source, a target or a reason to drop another copy.
+	Down
+	// Gone has been unreachable for longer, or is lost. Its copies count for nothing, and are left
+	// on record.
+	Gone
+)
+
+// Volume is what the planner knows of a volume.
+type Volume struct {
+	ID     uint32
+	Name   string
+	Tier   tiers.Tier
+	Host   string
+	Labels map[string]string
+	// Durability is in nines. Zero means the tier's default.
+	Durability float64
+	// Writable is set if the volume takes writes in place.
+	Writable bool
+	// Free and Total are in bytes. A Total of zero means unlimited.
+	Free, Total int64
+	State       State
+}
+
+// defaultNines is each tier's durability, by rank.
+var defaultNines = [...]float64{3, 6, 11}
+
+const (
+	maxReserve = 1 << 30
+	// unlimitedFree stands in for the free space of a volume without a limit.
+	unlimitedFree = 1 << 60
+)
+
+type volume struct {
+	Volume
+	index   int
+	seed    uint64
+	domain  int // shared by the volumes that fail together
+	reserve int64
+	free    atomic.Int64
+}
+
+// Cluster is a snapshot of the volumes, indexed for planning. It is safe for concurrent use.
+type Cluster struct {
+	volumes    []volume
+	byID       map[uint32]*volume
+	all        *pool
+	hostNVMe   map[string]*pool
+	nvmeDomain map[int]bool
+	selectable []objectives.Volume // parallel to volumes
+
+	selected sync.Map // from a selector's text to its *pool
+}
+
+// NewCluster indexes the volumes. Their order does not matter.
+func NewCluster(volumes []Volume) *Cluster {
+	c := &Cluster{
+		volumes:    make([]volume, len(volumes)),
+		byID:       make(map[uint32]*volume, len(volumes)),
+		hostNVMe:   map[string]*pool{},
+		nvmeDomain: map[int]bool{},
+	}
+	var all []*volume
+	domains, drives := map[string]int{}, map[string][]*volume{}
+	for i, given := range slices.SortedFunc(slices.Values(volumes), func(a, b Volume) int { return cmp.Compare(a.ID, b.ID) }) {
+		v := &c.volumes[i]
+		v.init(given, i)
+		host := strings.ToLower(v.Host)
+		if host != "" && v.Tier != tiers.S3 {
+			if _, known := domains[host]; !known {
+				domains[host] = i
+			}
+			v.domain = domains[host]
+		}
+		if v.Tier == tiers.NVMe {
+			c.nvmeDomain[v.domain] = true
+			drives[host] = append(drives[host], v)
+		}
+		all, c.byID[v.ID] = append(all, v), v
+		c.selectable = append(c.selectable, objectives.Volume{Name: v.Name, Tier: string(v.Tier), Host: v.Host, Labels: v.Labels})
+	}
+	c.all = newPool(all)
+	delete(drives, "")
+	for host, own := range drives {
+		c.hostNVMe[host] = newPool(own)
+	}
+	return c
+}
+
+func (v *volume) init(given Volume, index int) {
+	v.Volume, v.index, v.domain, v.seed = given, index, index, mix(uint64(given.ID))
+	if v.Durability == 0 {
+		v.Durability = defaultNines[v.Tier.Rank()]
+	}
+	v.reserve = min(v.Total/100, maxReserve)
+	v.free.Store(v.Free)
+	if v.Total == 0 {
+		v.free.Store(unlimitedFree)
+	}
+}
+
+// Debit takes bytes from a volume's free space, so that later plans allow for the moves already
+// planned. A negative amount gives space back.
+func (c *Cluster) Debit(id uint32, bytes int64) {
+	if v := c.byID[id]; v != nil && v.Total != 0 {
+		v.free.Add(-bytes)
+	}
+}
+
+// fits reports whether v has room for size bytes, its reserve included.
+func (v *volume) fits(size int64) bool { return v.free.Load() >= max(size, 1) }
+
+// fitsWell reports whether v has room for size bytes beside its reserve.
+func (v *volume) fitsWell(size int64) bool { return v.free.Load()-v.reserve >= max(size, 1) }
+
+var noVolumes = &pool{}
+
+// writerPool returns the NVMe volumes of a host.
+func (c *Cluster) writerPool(host string) *pool {
+	return cmp.Or(c.hostNVMe[strings.ToLower(host)], noVolumes)
+}
+
+// resolve returns the volumes that s selects for a file written on the given host.
+func (c *Cluster) resolve(s objectives.Selector, writer string) *pool {
+	if s.IsWriter() {
+		return c.writerPool(writer)
+	}
+	cached, _ := c.selected.Load(s.String())
+	if p, ok := cached.(*pool); ok {
+		return p
+	}
+	var members []*volume
+	for _, i := range s.Select(c.selectable) {
+		members = append(members, &c.volumes[i])
+	}
+	p := newPool(members)
+	c.selected.Store(s.String(), p)
+	return p
+}

@@ -1,0 +1,216 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/terracefs/terrace/objectives"
+)
+
+// File is one sealed version of a file.
+type File struct {
+	ID   uint64
+	Size int64
+	// Writer is the host that wrote it, as in Volume.Host, or empty.
+	Writer string
+	// Copies are the volumes that hold this version whole. Unknown ones count as Gone.
+	Copies []uint32
+	// Incoming are the volumes that it is being copied to.
+	Incoming []uint32
+}
+
+// Plan is what to do about a file now, and how it stands before that is done.
+type Plan struct {
+	// Add lists the volumes to copy it to. Drop lists the copies to remove: all of them can go at
+	// once, whether or not any addition succeeds.
+	Add, Drop []uint32
+	// Aligned means that the copies on Up and Down volumes meet every objective.
+	Aligned bool
+	// Safe means that those copies would survive the loss of any one NVMe host.
+	Safe bool
+	// Protected means that the previous version may be discarded: the good copies meet every need
+	// for copies and durability, and the file is Safe or no further copy is wanted.
+	Protected bool
+	// Blocked says what stands in the way. It is never empty for a file that is not aligned and has
+	// nothing to add, drop or await. Only a change to the cluster or the objectives can clear it.
+	Blocked []string
+}
+
+// planner works out one plan.
+type planner struct {
+	cluster    *Cluster
+	file       File
+	bans       bans
+	placements []placement
+	needs      []need
+
+	counted []*volume // copies on Up and Down volumes
+	good    []*volume // those on Up volumes
+	future  []*volume // counted, incoming and added
+	relied  []*volume // the part of future that is to meet the objectives
+	plan    Plan
+}
+
+// Plan decides what to do about a file, given the objectives that match it. An empty file that has
+// no copies has nothing to lose, and needs none.
+func (c *Cluster) Plan(f File, objs []*objectives.Objective) Plan {
+	if f.Size == 0 && len(f.Copies) == 0 {
+		return Plan{Aligned: true, Safe: true, Protected: true}
+	}
+	p := planner{
+		cluster: c, file: f,
+		bans: c.bans(objs, f.Writer), placements: c.placements(objs, f.Writer), needs: needs(objs),
+	}
+	p.counted = c.appendCounted(nil, f.Copies)
+	p.good = filter(p.counted, func(v *volume) bool { return v.State == Up })
+	p.future = c.appendCounted(slices.Clone(p.counted), f.Incoming)
+	p.plan.Safe, p.plan.Aligned = c.safe(p.counted), p.aligned()
+	switch {
+	case p.plan.Aligned:
+	case len(p.good) == 0:
+		p.blockUnreachable()
+	default:
+		p.add()
+		p.drop()
+	}
+	p.plan.Protected = len(p.good) > 0 && len(unmet(p.needs, p.good)) == 0 && (p.plan.Safe || !p.wantsCopy())
+	return p.plan
+}
+
+func (c *Cluster) appendCounted(to []*volume, ids []uint32) []*volume {
+	for _, id := range ids {
+		if v := c.byID[id]; v != nil && v.State != Gone && !slices.Contains(to, v) {
+			to = append(to, v)
+		}
+	}
+	return to
+}
+
+func (c *Cluster) safe(copies []*volume) bool {
+	return slices.ContainsFunc(copies, func(v *volume) bool {
+		return !c.nvmeDomain[v.domain] || v.domain != copies[0].domain
+	})
+}
+
+func (p *planner) aligned() bool {
+	return len(p.counted) > 0 &&
+		!slices.ContainsFunc(p.counted, p.bans.forbid) &&
+		!slices.ContainsFunc(p.placements, func(pl placement) bool { return !pl.metBy(p.counted) }) &&
+		len(unmet(p.needs, p.counted)) == 0
+}
+
+// wantsCopy reports whether another copy is on its way, or would be if its volume could take it.
+func (p *planner) wantsCopy() bool {
+	awaits := func(in *pool) bool {
+		serves := func(v *volume) bool { return in.has(v) && p.bans.allow(v) }
+		return !slices.ContainsFunc(p.counted, serves) && slices.ContainsFunc(in.members, p.bans.allow)
+	}
+	return len(p.future) > len(p.counted) || awaits(p.cluster.all) ||
+		slices.ContainsFunc(p.placements, func(pl placement) bool { return awaits(pl.pool) })
+}
+
+// add chooses new copies. It first tries to meet everything with allowed volumes alone, which is
+// what lets prohibited copies go later.
+func (p *planner) add() {
+	p.relied = filter(p.future, p.bans.allow)
+	for _, pl := range p.placements {
+		if !pl.metBy(p.relied) && !p.place(pl.pool) {
+			p.blockPlacement(pl)
+		}
+	}
+	p.protect(p.bans.allow)
+	if len(p.relied) == 0 {
+		p.place(p.cluster.all)
+	}
+	// Safety beats prohibition: lean on the prohibited copies that exist, then make more.
+	p.relied = slices.Clone(p.future)
+	p.protect(p.bans.forbid)
+	for _, n := range unmet(p.needs, p.future) {
+		p.blockNeed(n)
+	}
+}
+
+// place adds an allowed copy in the pool's fastest tier, if possible one that also protects.
+func (p *planner) place(in *pool) bool {
+	short := unmet(p.needs, p.relied)
+	for i := range in.tiers {
+		tier := in.tiers[i : i+1]
+		if p.addOne(tier, func(v *volume) bool { return p.helps(short, v) == len(short) && p.bans.allow(v) }) ||
+			len(short) > 0 && p.addOne(tier, p.bans.allow) {
+			return true
+		}
+	}
+	return false
+}
+
+// protect adds copies among the given volumes until the needs are met or no volume helps.
+func (p *planner) protect(among func(*volume) bool) {
+	for {
+		short := unmet(p.needs, p.relied)
+		if len(short) == 0 {
+			return
+		}
+		groups := p.cluster.all.tiers
+		if i := slices.IndexFunc(short, func(n need) bool { return n.spread == "" }); i >= 0 {
+			groups = p.cluster.all.forDurability(short[i].amount)
+		}
+		best := func(v *volume) bool { return !sharesDomain(p.relied, v) && p.helps(short, v) == len(short) && among(v) }
+		useful := func(v *volume) bool { return p.helps(short, v) > 0 && among(v) }
+		if !p.addOne(groups, best) && !p.addOne(groups, useful) {
+			return
+		}
+	}
+}
+
+// helps counts the needs that a copy on v would bring closer.
+func (p *planner) helps(short []need, v *volume) (count int) {
+	for _, n := range short {
+		if n.gain(p.relied, v) > 0 {
+			count++
+		}
+	}
+	return count
+}
+
+func (p *planner) addOne(groups []group, suits func(*volume) bool) bool {
+	v := pick(groups, p.file.ID, func(v *volume) bool {
+		return v.fitsWell(p.file.Size) && !slices.Contains(p.future, v) && suits(v)
+	})
+	if v == nil {
+		return false
+	}
+	p.future, p.relied, p.plan.Add = append(p.future, v), append(p.relied, v), append(p.plan.Add, v.ID)
+	return true
+}
+
+// drop removes the prohibited copies that the other good ones make unnecessary.
+func (p *planner) drop() {
+	left := p.shed(p.counted, p.good)
+	for _, v := range p.counted {
+		if !slices.Contains(left, v) {
+			p.plan.Drop = append(p.plan.Drop, v.ID)
+		}
+	}
+	slices.Sort(p.plan.Drop)
+	p.blockKept(left)
+}
+
+// shed returns what is left of copies once each prohibited one that can go has gone. Only those in
+// good can stand in for another.
+func (p *planner) shed(copies, good []*volume) []*volume {
+	prohibited := filter(copies, p.bans.forbid)
+	// The least valuable first, so that as few as possible have to stay.
+	slices.SortFunc(prohibited, func(a, b *volume) int {
+		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.Durability, b.Durability), cmp.Compare(a.ID, b.ID))
+	})
+	for _, v := range prohibited {
+		if rest := without(good, v); p.whyKeep(v, rest) == "" {
+			copies, good = without(copies, v), rest
+		}
+	}
+	return copies
+}
+
+func without(copies []*volume, v *volume) []*volume {
+	return filter(copies, func(o *volume) bool { return o != v })
+}

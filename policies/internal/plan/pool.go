@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// pool is a set of volumes to choose from.
+type pool struct {
+	members []*volume // by index
+	tiers   []group   // fastest first
+	grades  []group   // volumes of one tier and durability, most durable first
+}
+
+// group is volumes that are equally good for some purpose.
+type group []*volume
+
+func newPool(members []*volume) *pool {
+	faster := func(a, b *volume) int { return cmp.Compare(a.Tier.Rank(), b.Tier.Rank()) }
+	return &pool{
+		members: members,
+		tiers:   groupBy(members, faster),
+		grades: groupBy(members, func(a, b *volume) int {
+			return cmp.Or(cmp.Compare(b.Durability, a.Durability), faster(a, b))
+		}),
+	}
+}
+
+func groupBy(members []*volume, order func(a, b *volume) int) []group {
+	sorted := slices.Clone(members)
+	slices.SortStableFunc(sorted, order)
+	var groups []group
+	start := 0
+	for i := range sorted {
+		if i+1 == len(sorted) || order(sorted[i], sorted[i+1]) != 0 {
+			groups, start = append(groups, sorted[start:i+1]), i+1
+		}
+	}
+	return groups
+}
+
+func (p *pool) has(v *volume) bool {
+	_, found := slices.BinarySearchFunc(p.members, v.index, func(m *volume, index int) int { return m.index - index })
+	return found
+}
+
+// forDurability orders the pool so that the fewest copies reach the nines: first the volumes that
+// are durable enough alone, fastest first, and then the others, most durable first.
+func (p *pool) forDurability(nines float64) []group {
+	groups := slices.Clone(p.grades)
+	enough := 0
+	for enough < len(groups) && groups[enough][0].Durability >= nines {
+		enough++
+	}
+	slices.SortStableFunc(groups[:enough], func(a, b group) int { return cmp.Compare(a[0].Tier.Rank(), b[0].Tier.Rank()) })
+	return groups
+}
+
+// pick chooses a volume that is Up and eligible from the first group that has one.
+func pick(groups []group, key uint64, eligible func(*volume) bool) *volume {
+	for _, g := range groups {
+		if v := g.pick(mix(key), eligible); v != nil {
+			return v
+		}
+	}
+	return nil
+}
+
+// pick is weighted rendezvous hashing: each volume draws u in (0, 1) from the key, and the highest
+// free / -ln(u) wins. Keys thus spread in proportion to free space, and a volume that comes or goes
+// changes only the choices that fall on it.
+func (g group) pick(key uint64, eligible func(*volume) bool) *volume {
+	var best *volume
+	var bestScore float64
+	for _, v := range g {
+		u := (float64(int64(mix(key^v.seed)>>12)) + 0.5) / (1 << 52)
+		free := float64(v.free.Load())
+		// As -ln(u) >= 1-u, nearly all volumes lose here, before the costly tests.
+		if free <= bestScore*(1-u) || v.State != Up || !eligible(v) {
+			continue
+		}
+		if score := free / -math.Log(u); score > bestScore {
+			best, bestScore = v, score
+		}
+	}
+	return best
+}
+
+// mix is the SplitMix64 step: every bit of the result depends on every bit of x.
+func mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

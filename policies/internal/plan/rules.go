@@ -1,0 +1,161 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/terracefs/terrace/objectives"
+)
+
+// ban is one objective's exclude_from or confine_to.
+type ban struct {
+	objective string
+	pools     []*pool
+	confine   bool
+}
+
+type bans []ban
+
+func (c *Cluster) bans(objs []*objectives.Objective, writer string) bans {
+	var all bans
+	add := func(name string, selectors []objectives.Selector, confine bool) {
+		if len(selectors) == 0 {
+			return
+		}
+		b := ban{objective: name, confine: confine}
+		for _, s := range selectors {
+			b.pools = append(b.pools, c.resolve(s, writer))
+		}
+		all = append(all, b)
+	}
+	for _, o := range objs {
+		add(o.Name, o.ExcludeFrom, false)
+		add(o.Name, o.ConfineTo, true)
+	}
+	return all
+}
+
+// on returns a ban that forbids v, or nil.
+func (bs bans) on(v *volume) *ban {
+	for i := range bs {
+		if slices.ContainsFunc(bs[i].pools, func(p *pool) bool { return p.has(v) }) != bs[i].confine {
+			return &bs[i]
+		}
+	}
+	return nil
+}
+
+func (bs bans) allow(v *volume) bool  { return bs.on(v) == nil }
+func (bs bans) forbid(v *volume) bool { return bs.on(v) != nil }
+
+// placement is one selector of a place_on.
+type placement struct {
+	objective string
+	selector  objectives.Selector
+	pool      *pool
+}
+
+func (p placement) metBy(copies []*volume) bool { return slices.ContainsFunc(copies, p.pool.has) }
+
+// placements lists the narrowest first, as a copy made for one may serve a wider one too.
+func (c *Cluster) placements(objs []*objectives.Objective, writer string) []placement {
+	var all []placement
+	for _, o := range objs {
+		for _, s := range o.PlaceOn {
+			all = append(all, placement{o.Name, s, c.resolve(s, writer)})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b placement) int { return cmp.Compare(len(a.pool.members), len(b.pool.members)) })
+	return all
+}
+
+// need is a demand for protection: so many nines, or so many copies in different domains.
+type need struct {
+	objective string
+	amount    float64
+	spread    string // empty for nines
+}
+
+// needs keeps the highest demand of each kind.
+func needs(objs []*objectives.Objective) []need {
+	var all []need
+	add := func(n need) {
+		switch i := slices.IndexFunc(all, func(m need) bool { return m.spread == n.spread }); {
+		case n.amount == 0:
+		case i < 0:
+			all = append(all, n)
+		case n.amount > all[i].amount:
+			all[i] = n
+		}
+	}
+	for _, o := range objs {
+		add(need{o.Name, o.Durability, ""})
+		add(need{o.Name, float64(o.Copies), cmp.Or(o.Spread, objectives.SpreadHost)})
+	}
+	return all
+}
+
+// gain returns how much a copy on v adds to the others. Hosts fail independently, so their nines
+// add up; within a host only the most durable copy counts.
+func (n need) gain(others []*volume, v *volume) float64 {
+	switch n.spread {
+	case "":
+		gain := v.Durability
+		for _, o := range others {
+			if o.domain == v.domain {
+				gain = min(gain, max(v.Durability-o.Durability, 0))
+			}
+		}
+		return gain
+	case objectives.SpreadHost:
+		if sharesDomain(others, v) {
+			return 0
+		}
+	default:
+		// A volume without the label could be in any domain, so it proves nothing.
+		label := v.Labels[n.spread]
+		if label == "" || slices.ContainsFunc(others, func(o *volume) bool { return o.Labels[n.spread] == label }) {
+			return 0
+		}
+	}
+	return 1
+}
+
+func sharesDomain(others []*volume, v *volume) bool {
+	return slices.ContainsFunc(others, func(o *volume) bool { return o.domain == v.domain })
+}
+
+func (n need) level(copies []*volume) (sum float64) {
+	for i, v := range copies {
+		sum += n.gain(copies[:i], v)
+	}
+	return sum
+}
+
+func (n need) metBy(copies []*volume) bool {
+	const rounding = 1e-9 // of sums such as 2.3 + 3.7
+	return n.level(copies) >= n.amount-rounding
+}
+
+func (n need) String() string {
+	if n.spread == "" {
+		return fmt.Sprintf("%g nines of durability", n.amount)
+	}
+	return fmt.Sprintf("copies: %g, spread by %s", n.amount, n.spread)
+}
+
+// unmet returns the needs that the copies fall short of.
+func unmet(all []need, copies []*volume) []need {
+	return filter(all, func(n need) bool { return !n.metBy(copies) })
+}
+
+func filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
