@@ -1,0 +1,19 @@
+# Where files belong, and how safe they must be. All objectives that match a file apply together.
+#
+#   mds validate objectives.yaml    checks this file
+#   mds apply objectives.yaml       puts it in force
+#
+# docs/objectives.md describes every key.
+
+objectives:
+  # Six nines take a copy on a NAS or in S3, or copies on two NVMe hosts.
+  - name: everything-is-safe
+    durability: 6
+
+  # - name: checkpoints-stay-with-their-writer
+  #   path: /data/runs/*/checkpoint-*
+  #   place_on: [writer, nas]
+
+  # - name: finished-runs-leave-nvme
+  #   path: /data/finished
+  #   exclude_from: nvme
