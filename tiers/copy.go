@@ -158,7 +158,7 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p[:min(int64(len(p)), r.size-r.done)])
 	_, _ = r.hash.Write(p[:n])
 	r.done += int64(n)
-	switch ended := errors.Is(err, io.EOF); {
+	switch ended := atEnd(err); {
 	case r.done == r.size && (err == nil || ended):
 		err = r.checkEnd()
 	case ended:
@@ -181,7 +181,7 @@ func (r *checkedReader) checkEnd() error {
 	switch n, err := io.ReadFull(r.body, make([]byte, 1)); {
 	case n > 0:
 		return fmt.Errorf("%w: %s has more than %d bytes", ErrCorrupt, objectName(r.id), r.size)
-	case !errors.Is(err, io.EOF):
+	case !atEnd(err):
 		return err
 	case r.want != 0 && r.sum() != r.want:
 		return wrongSum(r.id, r.sum(), r.want)

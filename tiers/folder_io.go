@@ -1,7 +1,6 @@
 package tiers
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,24 +15,10 @@ import (
 	"github.com/terracefs/terrace/internal/xdr"
 )
 
-// holeSize is the unit in which Put looks for zeros. Finer holes would fragment files.
-const holeSize = 64 << 10
-
-var zeros [holeSize]byte
-
 var (
 	_ Writable = (*folder)(nil)
 	_ Sparse   = (*folder)(nil)
 )
-
-func isZero(p []byte) bool {
-	for ; len(p) > holeSize; p = p[holeSize:] {
-		if !bytes.Equal(p[:holeSize], zeros[:]) {
-			return false
-		}
-	}
-	return bytes.Equal(p, zeros[:len(p)])
-}
 
 func (f *folder) open(ctx context.Context, obj Object, flag int) (*os.File, error) {
 	root, err := f.enter(ctx)
@@ -126,8 +111,10 @@ func (f *folder) Put(ctx context.Context, id uint64, src io.Reader, size int64) 
 			if err := fill(src, chunk); err != nil {
 				return err
 			}
-			if err := writeSparse(file, chunk, offset); err != nil {
-				return err
+			for at, data := range dataRuns(chunk) {
+				if _, err := file.WriteAt(data, offset+int64(at)); err != nil {
+					return err
+				}
 			}
 			if end := offset + chunkSize; end < size {
 				writeBehind(file, end)
@@ -146,22 +133,6 @@ func writeBehind(file *os.File, end int64) {
 	}
 }
 
-// writeSparse writes the blocks of p that are not all zeros.
-func writeSparse(file *os.File, p []byte, offset int64) error {
-	for len(p) > 0 {
-		data := 0
-		for data < len(p) && !isZero(p[data:min(data+holeSize, len(p))]) {
-			data = min(data+holeSize, len(p))
-		}
-		if _, err := file.WriteAt(p[:data], offset); err != nil {
-			return err
-		}
-		next := min(data+holeSize, len(p))
-		p, offset = p[next:], offset+int64(next)
-	}
-	return nil
-}
-
 func (f *folder) Get(ctx context.Context, obj Object, offset, length int64) (io.ReadCloser, error) {
 	if err := checkRange(offset, length); err != nil {
 		return nil, f.wrap(err)
@@ -173,25 +144,6 @@ func (f *folder) Get(ctx context.Context, obj Object, offset, length int64) (io.
 	_ = unix.Fadvise(int(file.Fd()), offset, 0, unix.FADV_SEQUENTIAL)
 	section := io.NewSectionReader(file, offset, min(length, math.MaxInt64-offset))
 	return &stream{ctx: ctx, Reader: section, Closer: file, wrap: f.wrap}, nil
-}
-
-// stream is the result of a Get: it ends with its context, and its errors name the volume.
-type stream struct {
-	io.Reader
-	io.Closer
-	ctx  context.Context
-	wrap func(error) error
-}
-
-func (s *stream) Read(p []byte) (int, error) {
-	if s.ctx.Err() != nil {
-		return 0, s.wrap(context.Cause(s.ctx))
-	}
-	n, err := s.Reader.Read(p)
-	if err == io.EOF { //nolint:errorlint // only the bare error is the end of the stream
-		return n, io.EOF
-	}
-	return n, s.wrap(err)
 }
 
 func (f *folder) ReadAt(ctx context.Context, obj Object, p []byte, offset int64) (n int, err error) {

@@ -3,7 +3,6 @@ package tiers
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"iter"
 	"math/rand/v2"
 	"strconv"
@@ -23,9 +22,6 @@ const (
 	markerMode  = 0o644
 	backingMode = 0o640
 	privateMode = 0o600
-
-	// syncEvery bounds what a Put leaves unsynced, and so how long its last step takes.
-	syncEvery = 256 << 20
 )
 
 var (
@@ -69,26 +65,6 @@ func (m Marker) check(text []byte) error {
 		return fmt.Errorf("%w: it belongs to cluster %q, and this is %q", ErrWrongVolume, found.Cluster, m.Cluster)
 	case found.Volume != m.Volume:
 		return fmt.Errorf("%w: it is marked as volume %d, not %d (a swapped disk?)", ErrWrongVolume, found.Volume, m.Volume)
-	}
-	return nil
-}
-
-// checkRange refuses an offset or a length that no object can have.
-func checkRange(offset, length int64) error {
-	if offset < 0 || length < 0 {
-		return fmt.Errorf("negative offset or length (%d, %d)", offset, length)
-	}
-	return nil
-}
-
-// fill reads the next len(p) bytes of what a Put was promised.
-func fill(src io.Reader, p []byte) error {
-	_, err := io.ReadFull(src, p)
-	if err == io.EOF { //nolint:errorlint // ReadFull returns it bare
-		err = io.ErrUnexpectedEOF
-	}
-	if err != nil {
-		return fmt.Errorf("reading what to store: %w", err)
 	}
 	return nil
 }

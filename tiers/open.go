@@ -9,7 +9,9 @@ import (
 
 // kinds opens a volume by the scheme of its URL. A folder has none.
 var kinds = map[string]func(Spec, *url.URL, Marker) (Volume, error){
-	"": openFolder,
+	"":    openFolder,
+	"nfs": openExport,
+	"s3":  openBucket,
 }
 
 // Open returns the volume that a Spec describes, which must carry marker. It does no I/O.
