@@ -19,6 +19,7 @@ type Job struct {
 	power  context.Context
 	name   string
 	log    string
+	skip   int // how much of the log earlier jobs of that name wrote
 	status string
 	group  string // its process group
 }
@@ -30,6 +31,7 @@ func (g *Guest) Start(t testing.TB, name, script string) *Job {
 	if err := os.Remove(j.status); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		t.Fatal(err)
 	}
+	j.skip = len(j.Output(t))
 	// Job control gives the script a process group of its own, which Kill ends and the reporter outlives.
 	const reporter = `set -m; bash -c "$1" >>"$2" 2>&1 & echo $!; exec >/dev/null 2>&1
 wait $!; echo $? >"$3.new"; mv "$3.new" "$3"`
@@ -44,7 +46,7 @@ func (j *Job) Output(t testing.TB) string {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		t.Fatal(err)
 	}
-	return string(text)
+	return string(text[j.skip:])
 }
 
 // Exited reports whether the job has ended, by itself or with its guest.

@@ -1,0 +1,32 @@
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
+UNIT = $(filter-out %/integration,$(shell go list -e ./...))
+
+# The tests are compiled as you and run as root. What they build goes to a cache of root's own.
+ifneq ($(shell id -u),0)
+AS_ROOT := -exec "sudo -E env 'PATH=$(PATH):/usr/sbin:/sbin' 'XDG_CACHE_HOME=$(CACHE)' \
+	'GOMODCACHE=$(shell go env GOMODCACHE)' GOCACHE=/root/.cache/go-build"
+endif
+
+.PHONY: build lint unit test
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+lint:
+	@scripts/install-test-deps lint
+	go vet ./...
+	"$(CACHE)/terrace/tools/bin/golangci-lint" run --allow-parallel-runners ./...
+
+# All but the guest tests. Needs no root.
+unit:
+	go test -race $(UNIT)
+
+test:
+	@echo "make test installs, where missing: Debian's QEMU, NFS servers and kernel build tools (with sudo),"
+	@echo "and under $(CACHE), MinIO, golangci-lint and three guest kernels."
+	@echo "The first run spends about 15 minutes on that, mostly building one kernel. See docs/testing.md."
+	@scripts/install-test-deps
+	go mod download
+	@$(MAKE) --no-print-directory lint
+	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m $(UNIT)
+	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 45m -v ./integration
