@@ -50,14 +50,9 @@ func parse(name, dir string, data []byte) (*Config, error) {
 		return nil, err
 	}
 	p := &parser{config: defaults(), dir: dir, shareLines: map[string]int{}, volumes: newVolumeIndex()}
-	root.Fields(p.keys(), "shares", "volumes")
+	root.Fields(p.keys(), "data", "shares", "volumes")
 	p.checkPorts()
 	p.checkBackup()
-	if p.config.Data == "" && root.Mistakes() == 0 {
-		if p.config.Data, err = stateDir(); err != nil {
-			root.Failf("%v", err)
-		}
-	}
 	if err := root.Err(); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package schedule
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +42,9 @@ func parse(fields []string) (cron.Schedule, error) {
 		return nil, fmt.Errorf("schedules are in UTC; remove the time zone and %s", forms)
 	case len(fields) > 1 && fields[0] == "@every":
 		return parseEvery(strings.Join(fields[1:], " "))
+	case slices.ContainsFunc(fields, func(field string) bool { return strings.Trim(field, ",") == "" }):
+		// The library takes it for an empty set, and searches five years for a match.
+		return nil, fmt.Errorf("a field holds only commas; %s", forms)
 	case len(fields) == 5:
 		line = strings.Join(fields[:4], " ") + " " + sundayAsZero(fields[4])
 	}

@@ -22,7 +22,7 @@ func (b *builder) abort(n *Node, format string, args ...any) {
 }
 
 // admit counts a node against the limits.
-func (b *builder) admit(n *Node, depth int) bool {
+func (b *builder) admit(n *Node, depth int) {
 	b.nodes++
 	b.text += len(n.text)
 	switch {
@@ -30,10 +30,7 @@ func (b *builder) admit(n *Node, depth int) bool {
 		b.abort(n, "%s", tooDeep)
 	case b.nodes > maxNodes || b.text > maxText:
 		b.abort(n, "more than %d values or %d MiB of text, counting what aliases expand to", maxNodes, maxText>>20)
-	case len(n.text) > maxValue:
-		b.abort(n, "longer than the limit of %d bytes", maxValue)
 	}
-	return !b.broken
 }
 
 func (b *builder) build(from ast.Node, pos Pos, depth int) *Node {

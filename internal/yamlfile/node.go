@@ -74,10 +74,6 @@ func (n *Node) Fields(keys Keys, required ...string) {
 
 // failUnknown reports an unknown key, and returns the key that was probably meant.
 func (k Keys) failUnknown(n *Node) string {
-	if before, _, ok := strings.Cut(n.name, ":"); ok && k[before] != nil {
-		n.doc.failLine(n.Line, fmt.Sprintf("put a space after \"%s:\"", before))
-		return before
-	}
 	meant := closest(n.name, slices.Sorted(maps.Keys(k)))
 	if meant != "" && k[meant] == nil {
 		n.Failf("unknown key; it resembles %q, which is not supported in this version", meant)

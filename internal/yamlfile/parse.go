@@ -15,22 +15,10 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 )
 
 // MaxSize is the largest file accepted, in bytes.
 const MaxSize = 1 << 20
-
-const (
-	maxDepth = 16
-	// maxNodes and maxText bound a file after its aliases are expanded.
-	maxNodes = 200_000
-	maxText  = 8 << 20
-	// maxValue bounds one key or value.
-	maxValue = 4096
-	// maxKeys bounds the keys that line up in one mapping: the parser's time is quadratic in them.
-	maxKeys = 1000
-)
 
 // document is what the nodes of one file share.
 type document struct {
@@ -86,74 +74,6 @@ func (d *document) parse() ast.Node {
 	return nil
 }
 
-// checkTokens refuses a second document, and the shapes that are costly to parse.
-func (d *document) checkTokens(tokens token.Tokens) {
-	var (
-		flow, run, separator int
-		started              bool
-		keys                 keyCounter
-	)
-	for _, t := range tokens {
-		line := t.Position.Line
-		switch t.Type {
-		case token.CommentType:
-			continue
-		case token.DocumentHeaderType, token.DocumentEndType:
-			if started && separator == 0 {
-				separator = line
-			}
-			continue
-		case token.SequenceStartType, token.MappingStartType:
-			flow++
-		case token.SequenceEndType, token.MappingEndType:
-			flow = max(flow-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType, token.TagType:
-			run++
-		default:
-			run = 0
-		}
-		started = started || !strings.HasPrefix(d.line(line), "%")
-		switch {
-		case separator != 0:
-			d.failLine(separator, "a second YAML document starts here; remove this line and join the two")
-		case flow+run > maxDepth:
-			d.failLine(line, tooDeep)
-		case flow == 0 && keys.count(t) > maxKeys:
-			d.failLine(line, fmt.Sprintf("more than %d keys in one mapping", maxKeys))
-		default:
-			continue
-		}
-		return
-	}
-}
-
-var tooDeep = fmt.Sprintf("nested more than %d levels deep", maxDepth)
-
-// keyCounter counts the keys of the open block mappings, by their column.
-type keyCounter []struct{ column, keys int }
-
-// count takes the next token. For a key's colon it returns how many keys that mapping has so far.
-func (k *keyCounter) count(t *token.Token) int {
-	column := t.Position.Column
-	switch {
-	case t.Type == token.MappingValueType && t.Prev != nil:
-		column = t.Prev.Position.Column
-	case t.Type != token.SequenceEntryType:
-		return 0
-	}
-	for len(*k) > 0 && (*k)[len(*k)-1].column > column {
-		*k = (*k)[:len(*k)-1]
-	}
-	if t.Type == token.SequenceEntryType {
-		return 0
-	}
-	if len(*k) == 0 || (*k)[len(*k)-1].column < column {
-		*k = append(*k, struct{ column, keys int }{column, 0})
-	}
-	(*k)[len(*k)-1].keys++
-	return (*k)[len(*k)-1].keys
-}
-
 var (
 	leadingKey = regexp.MustCompile(`^[\s-]*([A-Za-z_]{1,64}):(\s|$)`)
 	// needsQuotes finds a value that starts with, or in a flow holds, one of YAML's own characters.
@@ -169,6 +89,8 @@ func (d *document) failSyntax(err error) {
 	}
 	fix := "check the indentation, colons, quotes and brackets here and just above"
 	switch source := d.line(line); {
+	case strings.HasPrefix(source, "```"):
+		fix = "remove the ``` lines around the text"
 	case needsQuotes.MatchString(source):
 		fix = "put the value in quotes"
 	case tightColon.MatchString(source):

@@ -68,8 +68,8 @@ func lineProblem(line string) string {
 		return "is not valid UTF-8; save the file as UTF-8"
 	case strings.Contains(indent, "\t"):
 		return "is indented with a tab; YAML needs spaces"
-	case strings.Contains(indent, "\u00a0"):
-		return "is indented with a no-break space; use plain spaces"
+	case strings.Contains(indent, "\u00a0"), strings.Contains(content, ":\u00a0"), strings.HasPrefix(content, "-\u00a0"):
+		return "holds a no-break space, as text copied from a web page may; use plain spaces"
 	}
 	return ""
 }

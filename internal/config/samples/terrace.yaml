@@ -27,8 +27,8 @@ shares:
     # root_squash: false        # default: true, except from loopback
 
 volumes:
-  # Two folders, to try tiering with. They are on one host, so files count as safe only once
-  # store's url, or another volume, is somewhere else.
+  # Two folders, to try tiering with. They share one host, and a file counts as safe only with a
+  # copy somewhere else: for real data, make store a NAS or a bucket.
   - {name: fast, url: volumes/fast, tier: nvme}
   - {name: store, url: volumes/store, tier: nas}
 

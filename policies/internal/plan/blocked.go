@@ -43,7 +43,7 @@ func (p *planner) blockKept(left []*volume) {
 		if down := filter(without(then, v), func(o *volume) bool { return o.State != Up }); len(down) > 0 {
 			why += " (unreachable: " + names(down) + ")"
 		} else if len(rest) == 0 {
-			why += " (" + p.whyNoTarget(p.cluster.all) + ")"
+			why += " (" + p.whyNoHome() + ")"
 		}
 		p.blockf("%q forbids a copy on %s, but %s", p.bans.on(v).objective, v.Name, why)
 	}
@@ -69,10 +69,15 @@ func (p *planner) whyNoTarget(in *pool) string {
 	if allowed := filter(in.members, p.bans.allow); len(allowed) > 0 {
 		return unavailable(allowed)
 	}
-	if in == p.cluster.all {
-		return "the objectives allow no volume"
-	}
 	return fmt.Sprintf("%q forbids it, and a prohibition beats a placement", p.bans.on(in.members[0]).objective)
+}
+
+// whyNoHome says why the file can have no allowed copy at all.
+func (p *planner) whyNoHome() string {
+	if allowed := filter(p.cluster.candidates(p.bans).members, p.bans.allow); len(allowed) > 0 {
+		return unavailable(allowed)
+	}
+	return "the objectives allow no volume"
 }
 
 func (p *planner) blockNeed(n need) {

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/terracefs/terrace/objectives"
@@ -74,7 +73,8 @@ type Cluster struct {
 	nvmeDomain map[int]bool
 	selectable []objectives.Volume // parallel to volumes
 
-	selected sync.Map // from a selector's text to its *pool
+	selected poolCache // by selector
+	allowed  poolCache // by set of bans
 }
 
 // NewCluster indexes the volumes. Their order does not matter.
@@ -150,15 +150,10 @@ func (c *Cluster) resolve(s objectives.Selector, writer string) *pool {
 	if s.IsWriter() {
 		return c.writerPool(writer)
 	}
-	cached, _ := c.selected.Load(s.String())
-	if p, ok := cached.(*pool); ok {
-		return p
-	}
-	var members []*volume
-	for _, i := range s.Select(c.selectable) {
-		members = append(members, &c.volumes[i])
-	}
-	p := newPool(members)
-	c.selected.Store(s.String(), p)
-	return p
+	return c.selected.get(s.String(), func() (members []*volume) {
+		for _, i := range s.Select(c.selectable) {
+			members = append(members, &c.volumes[i])
+		}
+		return members
+	})
 }

@@ -26,20 +26,29 @@ func (c *Cluster) Place(objs []*objectives.Objective, writerHost string, spreadK
 			return v.Writable && v.fits(need) && (!try.keepReserve || v.fitsWell(need)) &&
 				!slices.Contains(avoid, v.ID) && (!try.obey || bans.allow(v))
 		}
-		for _, from := range [...]*pool{own, c.all} {
-			if v := pick(from.tiers, spreadKey, suits); v != nil {
-				return v.ID, nil
-			}
+		if v := pick(own.tiers, spreadKey, suits); v != nil {
+			return v.ID, nil
+		}
+		others := c.all
+		if try.obey {
+			others = c.candidates(bans)
+		}
+		if v := pick(others.tiers, spreadKey, suits); v != nil {
+			return v.ID, nil
 		}
 	}
+	return 0, c.whyNoPlace(need)
+}
+
+func (c *Cluster) whyNoPlace(need int64) error {
 	err := ErrNoWritable
 	for _, v := range c.all.members {
 		if v.Writable && v.State == Up && !v.fits(need) {
-			return 0, ErrFull
+			return ErrFull
 		}
 		if v.Writable {
 			err = ErrUnreachable
 		}
 	}
-	return 0, err
+	return err
 }

@@ -105,7 +105,7 @@ func (p *planner) wantsCopy() bool {
 		serves := func(v *volume) bool { return in.has(v) && p.bans.allow(v) }
 		return !slices.ContainsFunc(p.counted, serves) && slices.ContainsFunc(in.members, p.bans.allow)
 	}
-	return len(p.future) > len(p.counted) || awaits(p.cluster.all) ||
+	return len(p.future) > len(p.counted) || awaits(p.cluster.candidates(p.bans)) ||
 		slices.ContainsFunc(p.placements, func(pl placement) bool { return awaits(pl.pool) })
 }
 
@@ -118,13 +118,14 @@ func (p *planner) add() {
 			p.blockPlacement(pl)
 		}
 	}
-	p.protect(p.bans.allow)
+	allowed := p.cluster.candidates(p.bans)
+	p.protect(allowed, p.bans.allow)
 	if len(p.relied) == 0 {
-		p.place(p.cluster.all)
+		p.place(allowed)
 	}
 	// Safety beats prohibition: lean on the prohibited copies that exist, then make more.
 	p.relied = slices.Clone(p.future)
-	p.protect(p.bans.forbid)
+	p.protect(p.cluster.all, p.bans.forbid)
 	for _, n := range unmet(p.needs, p.future) {
 		p.blockNeed(n)
 	}
@@ -144,15 +145,15 @@ func (p *planner) place(in *pool) bool {
 }
 
 // protect adds copies among the given volumes until the needs are met or no volume helps.
-func (p *planner) protect(among func(*volume) bool) {
+func (p *planner) protect(in *pool, among func(*volume) bool) {
 	for {
 		short := unmet(p.needs, p.relied)
 		if len(short) == 0 {
 			return
 		}
-		groups := p.cluster.all.tiers
+		groups := in.tiers
 		if i := slices.IndexFunc(short, func(n need) bool { return n.spread == "" }); i >= 0 {
-			groups = p.cluster.all.forDurability(short[i].amount)
+			groups = in.forDurability(short[i].amount)
 		}
 		best := func(v *volume) bool { return !sharesDomain(p.relied, v) && p.helps(short, v) == len(short) && among(v) }
 		useful := func(v *volume) bool { return p.helps(short, v) > 0 && among(v) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 )
 
 // pool is a set of volumes to choose from.
@@ -25,6 +26,19 @@ func newPool(members []*volume) *pool {
 			return cmp.Or(cmp.Compare(b.Durability, a.Durability), faster(a, b))
 		}),
 	}
+}
+
+// poolCache builds each pool when it is first needed.
+type poolCache struct{ pools sync.Map }
+
+func (c *poolCache) get(key string, members func() []*volume) *pool {
+	cached, _ := c.pools.Load(key)
+	p, ok := cached.(*pool)
+	if !ok {
+		p = newPool(members())
+		c.pools.Store(key, p)
+	}
+	return p
 }
 
 func groupBy(members []*volume, order func(a, b *volume) int) []group {

@@ -13,6 +13,7 @@ type ban struct {
 	objective string
 	pools     []*pool
 	confine   bool
+	selectors []objectives.Selector
 }
 
 type bans []ban
@@ -23,7 +24,7 @@ func (c *Cluster) bans(objs []*objectives.Objective, writer string) bans {
 		if len(selectors) == 0 {
 			return
 		}
-		b := ban{objective: name, confine: confine}
+		b := ban{objective: name, confine: confine, selectors: selectors}
 		for _, s := range selectors {
 			b.pools = append(b.pools, c.resolve(s, writer))
 		}
@@ -48,6 +49,20 @@ func (bs bans) on(v *volume) *ban {
 
 func (bs bans) allow(v *volume) bool  { return bs.on(v) == nil }
 func (bs bans) forbid(v *volume) bool { return bs.on(v) != nil }
+
+// candidates returns the volumes that the bans leave, so that a search skips whole prohibited tiers.
+// To serve all files, it ignores the bans that name the writer: callers must still ask allow.
+func (c *Cluster) candidates(all bans) *pool {
+	fixed := bans(filter(all, func(b ban) bool { return !slices.ContainsFunc(b.selectors, objectives.Selector.IsWriter) }))
+	if len(fixed) == 0 {
+		return c.all
+	}
+	var key []byte
+	for _, b := range fixed {
+		key = fmt.Appendf(key, "%t%q", b.confine, b.selectors)
+	}
+	return c.allowed.get(string(key), func() []*volume { return filter(c.all.members, fixed.allow) })
+}
 
 // placement is one selector of a place_on.
 type placement struct {

@@ -1,0 +1,158 @@
+package plan
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// TestStories runs testdata/*.txt. Each line is a comment or a command:
+//
+//	volume NAME TIER [host=H] [nines=N] [LABEL=V]    the host defaults to the name
+//	set NAME up|down|gone|full|tight                 tight leaves only the reserve free
+//	objectives [YAML LIST]                           replaces them all
+//	plan [on=A,B] [incoming=C] [writer=H]
+//	place [writer=H] [avoid=A,B]
+//
+// The indented lines below plan and place are their expected output.
+func TestStories(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no stories: %v", err)
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			data, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			s, lines := story{t: t}, strings.Split(string(data), "\n")
+			for i := 0; i < len(lines); i++ {
+				at := i
+				var want []string
+				for ; i+1 < len(lines) && strings.HasPrefix(lines[i+1], "  "); i++ {
+					want = append(want, strings.TrimSpace(lines[i+1]))
+				}
+				if got := s.run(lines[at]); !slices.Equal(got, want) {
+					t.Errorf("%s:%d: %s\ngot:\n%s\nwant:\n%s", file, at+1, lines[at], strings.Join(got, "\n"), strings.Join(want, "\n"))
+				}
+			}
+		})
+	}
+}
+
+type story struct {
+	t       *testing.T
+	volumes []Volume // a volume's id is its index
+	objs    []*objectives.Objective
+}
+
+func (s *story) run(line string) []string {
+	words := strings.Fields(line)
+	if len(words) == 0 || words[0] == "#" {
+		return nil
+	}
+	args := map[string]string{}
+	for _, word := range words {
+		if key, value, ok := strings.Cut(word, "="); ok {
+			args[key] = value
+		}
+	}
+	switch words[0] {
+	case "volume":
+		s.addVolume(words[1], tiers.Tier(words[2]), args)
+	case "set":
+		s.set(&s.volumes[s.ids(words[1])[0]], words[2])
+	case "objectives":
+		s.objs = parseObjectives(s.t, strings.TrimPrefix(line, "objectives"))
+	case "plan":
+		f := File{ID: 1, Size: 1 << 20, Writer: args["writer"], Copies: s.ids(args["on"]), Incoming: s.ids(args["incoming"])}
+		return s.describe(NewCluster(s.volumes).Plan(f, s.objs))
+	case "place":
+		id, err := NewCluster(s.volumes).Place(s.objs, args["writer"], 1, 0, s.ids(args["avoid"])...)
+		if err != nil {
+			return []string{"error: " + err.Error()}
+		}
+		return []string{s.volumes[id].Name}
+	default:
+		s.t.Fatalf("unknown command: %s", line)
+	}
+	return nil
+}
+
+type failer interface {
+	Fatalf(format string, args ...any)
+}
+
+func parseObjectives(t failer, list string) []*objectives.Objective {
+	set, err := objectives.Parse("objectives.yaml", []byte("objectives: "+list))
+	if err != nil {
+		t.Fatalf("%s: %v", list, err)
+	}
+	return set.Match("/share/file")
+}
+
+func (s *story) addVolume(name string, tier tiers.Tier, args map[string]string) {
+	v := Volume{ID: uint32(len(s.volumes)), Name: name, Tier: tier, Labels: args}
+	if tier != tiers.S3 {
+		v.Host, v.Writable, v.Free, v.Total = name, true, 1<<40, 1<<40
+	}
+	if host := args["host"]; host != "" {
+		v.Host = host
+	}
+	v.Durability, _ = strconv.ParseFloat(args["nines"], 64)
+	s.volumes = append(s.volumes, v)
+}
+
+func (s *story) set(v *Volume, how string) {
+	switch how {
+	case "up":
+		v.State, v.Free = Up, v.Total
+	case "down":
+		v.State = Down
+	case "gone":
+		v.State = Gone
+	case "full":
+		v.Free = 0
+	case "tight":
+		v.Free = maxReserve
+	default:
+		s.t.Fatalf("unknown state %q", how)
+	}
+}
+
+func (s *story) ids(names string) (ids []uint32) {
+	for name := range strings.FieldsFuncSeq(names, func(r rune) bool { return r == ',' }) {
+		i := slices.IndexFunc(s.volumes, func(v Volume) bool { return v.Name == name })
+		if i < 0 {
+			s.t.Fatalf("unknown volume %q", name)
+		}
+		ids = append(ids, uint32(i))
+	}
+	return ids
+}
+
+func (s *story) describe(p Plan) []string {
+	var words []string
+	for _, id := range p.Add {
+		words = append(words, "+"+s.volumes[id].Name)
+	}
+	for _, id := range p.Drop {
+		words = append(words, "-"+s.volumes[id].Name)
+	}
+	var flags []string
+	for name, set := range map[string]bool{"aligned": p.Aligned, "protected": p.Protected, "safe": p.Safe} {
+		if set {
+			flags = append(flags, name)
+		}
+	}
+	slices.Sort(flags)
+	return append([]string{strings.Join(append(words, fmt.Sprint(flags)), " ")}, p.Blocked...)
+}
