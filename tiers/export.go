@@ -303,7 +303,7 @@ func (e *export) inDir(ctx context.Context, m *mounted, name string, create bool
 		if err == nil {
 			err = fn(h)
 		}
-		if !isGone(err) {
+		if !isGone(err) && !errors.Is(err, nfs3.ErrNotDir) {
 			return err
 		}
 		if err := e.checkMarker(ctx, m); errors.Is(err, nfs3.ErrNoReply) {
@@ -312,7 +312,7 @@ func (e *export) inDir(ctx context.Context, m *mounted, name string, create bool
 			return err
 		}
 		switch {
-		case !isStale(err) && !create:
+		case errors.Is(err, nfs3.ErrNoEnt) && !create:
 			return ErrNotFound
 		case retried:
 			return err

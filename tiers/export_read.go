@@ -48,7 +48,7 @@ func (e *export) Get(ctx context.Context, obj Object, offset, length int64) (io.
 	// The first read goes alone: it finds the handle, and most objects end within it.
 	r.request()
 	if r.advance(); r.err != nil && !atEnd(r.err) {
-		_ = r.Close()
+		defer r.Close()
 		return nil, e.wrap(r.err)
 	}
 	return &stream{ctx: ctx, Reader: r, Closer: r, wrap: e.wrap}, nil

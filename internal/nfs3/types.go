@@ -40,6 +40,7 @@ const (
 	ErrIO       Status = 5
 	ErrAccess   Status = 13
 	ErrExist    Status = 17
+	ErrNotDir   Status = 20
 	ErrTooBig   Status = 27
 	ErrNoSpace  Status = 28
 	ErrReadOnly Status = 30
@@ -52,7 +53,7 @@ const (
 
 var statusNames = map[Status]string{
 	ErrPerm: "not permitted", ErrNoEnt: "no such file or folder", ErrIO: "I/O error",
-	ErrAccess: "access denied", ErrExist: "file exists", 20: "not a folder", 21: "is a folder",
+	ErrAccess: "access denied", ErrExist: "file exists", ErrNotDir: "not a folder", 21: "is a folder",
 	22: "invalid argument", ErrTooBig: "file too large", ErrNoSpace: "no space left",
 	ErrReadOnly: "read-only export", ErrQuota: "quota exceeded", ErrStale: "stale file handle",
 	ErrBadHandle: "bad file handle", 10003: "stale folder cookie", 10004: "not supported",
