@@ -23,6 +23,8 @@ const (
 	outcomeFile = ".outcome"
 	ran         = "ran"
 	skipped     = "skipped"
+
+	defaultTimeout = 10 * time.Minute // of go test
 )
 
 // reenter runs this one test again inside a new lab, and takes on its outcome.
@@ -32,6 +34,10 @@ func reenter(t *testing.T, opts Options) {
 	if why, err := exec.Command(scriptPath(root), "check", kernel).CombinedOutput(); err != nil {
 		testenv.Skip(t, cmp.Or(strings.TrimSpace(string(why)), err.Error()))
 	}
+	pattern := flag.Lookup("test.run").Value.String()
+	if pattern == "" && flag.Lookup("test.timeout").Value.String() == defaultTimeout.String() {
+		testenv.Skip(t, "the guest tests together outlast the default timeout; use `make test`, -timeout 45m or -run")
+	}
 	dependOnSources(t, root)
 	output(t, exec.Command("go", "mod", "download")) // The lab has no route out.
 	self, err := os.Executable()
@@ -40,7 +46,7 @@ func reenter(t *testing.T, opts Options) {
 	}
 	dir := makeDir(t)
 	cmd := exec.Command(scriptPath(root), "run", "--guests", strconv.Itoa(opts.Guests), "--kernel", kernel, "--",
-		self, "-test.v", "-test.run="+runPattern(t.Name(), flag.Lookup("test.run").Value.String()),
+		self, "-test.v", "-test.run="+runPattern(t.Name(), pattern),
 		"-test.timeout="+timeLeft(t).String())
 	cmd.Env = append(os.Environ(), insideVariable+"="+t.Name(), "LAB_DIR="+dir, "TMPDIR="+filepath.Join(dir, "tmp"))
 	cmd.Stdout = t.Output()
