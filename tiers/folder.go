@@ -139,7 +139,7 @@ func (f *folder) Probe(ctx context.Context) (Space, error) {
 	if err := unix.Fstatfs(int(dir.Fd()), &st); err != nil {
 		return Space{}, f.wrap(err)
 	}
-	return Space{Total: int64(st.Blocks) * int64(st.Frsize), Free: int64(st.Bavail) * int64(st.Frsize)}, nil
+	return Space{Total: int64(st.Blocks) * st.Frsize, Free: int64(st.Bavail) * st.Frsize}, nil
 }
 
 // attach goes by the path again, to notice a folder that was unmounted or swapped.

@@ -44,7 +44,7 @@ func checkRange(offset, length int64) error {
 }
 
 // atEnd tells the end of a stream from a failure that wraps io.EOF, such as a lost connection.
-func atEnd(err error) bool { return err == io.EOF }
+func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // wrapped, it is a failure
 
 // fill reads the next len(p) bytes of what a Put was promised.
 func fill(src io.Reader, p []byte) error {

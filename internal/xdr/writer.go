@@ -24,7 +24,8 @@ func (w *Writer) Release() {
 func (w *Writer) Reserve(n int) []byte {
 	end := len(w.buf) + n
 	if end > cap(w.buf) {
-		grown := append(GetBuffer(max(end, 2*cap(w.buf)))[:0], w.buf...)
+		grown := GetBuffer(max(end, 2*cap(w.buf)))
+		copy(grown, w.buf)
 		PutBuffer(w.buf)
 		w.buf = grown
 	}
