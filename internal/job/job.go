@@ -1,0 +1,126 @@
+// Package job is what the mds and its movers say to each other, in process or over REST.
+package job
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/terracefs/terrace/tiers"
+)
+
+// MaxBatch is the most jobs that one mover runs at once.
+const MaxBatch = 1024
+
+// ErrDenied means that the mds refused the caller's token. Trying again does not help.
+var ErrDenied = errors.New("the mds refused the token")
+
+// Coordinator is the mds as a mover sees it.
+type Coordinator interface {
+	// Volumes lists the cluster's volumes.
+	Volumes(ctx context.Context) ([]Volume, error)
+	// Lease waits a few seconds for jobs. It returns early, perhaps with none, if the epoch differs.
+	Lease(ctx context.Context, req Request) (Grant, error)
+	// Heartbeat renews the leases of the jobs that it lists.
+	Heartbeat(ctx context.Context, beat Heartbeat) (Orders, error)
+	// Report ends a job. It may be repeated.
+	Report(ctx context.Context, result Result) (Verdict, error)
+}
+
+// Volume is all that a mover needs to open a volume.
+type Volume struct {
+	Spec   tiers.Spec   `json:"spec"`
+	Marker tiers.Marker `json:"marker"`
+}
+
+// Mover says who is asking, and what it can reach.
+type Mover struct {
+	Name string `json:"name" minLength:"1" maxLength:"255"`
+	Host string `json:"host" maxLength:"255"`
+	// Local names the volumes that are in its own file system.
+	Local []string `json:"local_volumes,omitempty"`
+	// Unreachable names those that it has lately failed to reach.
+	Unreachable []string `json:"unreachable_volumes,omitempty"`
+}
+
+// Request asks for up to Max jobs.
+type Request struct {
+	Mover Mover `json:"mover"`
+	Max   int   `json:"max" minimum:"1" maximum:"1024"`
+	// Epoch is from the last Grant.
+	Epoch uint64 `json:"epoch,string"`
+}
+
+// Grant answers a Request.
+type Grant struct {
+	Jobs []Job `json:"jobs"`
+	// Lease is how long each job is the mover's without a heartbeat.
+	Lease time.Duration `json:"lease_ns"`
+	// Epoch changes when it is worth looking at the volumes again.
+	Epoch uint64 `json:"epoch,string"`
+}
+
+// Job is one copy to make.
+type Job struct {
+	// ID is the id of the object to create, and so is never reused.
+	ID       uint64         `json:"id,string"`
+	Path     string         `json:"path"`
+	From     Volume         `json:"from"`
+	Source   uint64         `json:"source,string"`
+	To       Volume         `json:"to"`
+	Size     int64          `json:"size"`
+	Checksum tiers.Checksum `json:"checksum,string"`
+}
+
+// Heartbeat shows that a mover is alive.
+type Heartbeat struct {
+	Mover Mover      `json:"mover"`
+	Jobs  []Progress `json:"jobs,omitempty" maxItems:"1024"`
+}
+
+// Progress is how far a job has got.
+type Progress struct {
+	ID   uint64 `json:"id,string"`
+	Done int64  `json:"bytes_done"`
+}
+
+// Orders answers a Heartbeat.
+type Orders struct {
+	// Stop lists the jobs whose copies are no longer wanted.
+	Stop []Progress `json:"stop,omitempty"`
+}
+
+// Fault says what made a job fail. It is empty if none did.
+type Fault string
+
+// The faults.
+const (
+	// Damaged means that the source is missing, or has the wrong size or checksum.
+	Damaged Fault = "damaged"
+	Source  Fault = "source"
+	Target  Fault = "target"
+	Full    Fault = "full"
+	// Stopped means that the mover gave up, through no fault of either volume.
+	Stopped Fault = "stopped"
+)
+
+// Result is the outcome of a job.
+type Result struct {
+	ID       uint64         `json:"id,string"`
+	Checksum tiers.Checksum `json:"checksum,string"`
+	Fault    Fault          `json:"fault,omitempty" enum:"damaged,source,target,full,stopped"`
+	Error    string         `json:"error,omitempty"`
+}
+
+// Verdict answers a Result.
+type Verdict string
+
+// The verdicts.
+const (
+	// Committed means that the copy is on record.
+	Committed Verdict = "committed"
+	// Refused means that it never was and never will be, so the mover may remove it.
+	Refused Verdict = "refused"
+	// Unknown means that the job ended too long ago to tell. The object is the mds's to remove.
+	Unknown Verdict = "unknown"
+)

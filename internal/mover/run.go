@@ -1,0 +1,110 @@
+package mover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/tiers"
+)
+
+const (
+	// parting is how long a mover that is stopping has to hand back its jobs.
+	parting = 2 * time.Second
+	// errand bounds a probe or a removal.
+	errand = 10 * time.Second
+)
+
+// run makes one copy and reports it.
+func (m *Mover) run(ctx context.Context, t *task) {
+	result := job.Result{ID: t.ID}
+	var err error
+	if result.Checksum, err = m.copy(t); err != nil {
+		result.Fault, result.Error = m.blame(t, err), err.Error()
+	}
+	ctx, cancel := outlive(ctx, parting)
+	defer cancel()
+	verdict, reportErr := m.report(ctx, result)
+	if verdict == job.Refused {
+		// The mds removes the target too, but may have done so before it was there.
+		m.removeTarget(ctx, t)
+	}
+	if err == nil && verdict != job.Committed {
+		err = errors.Join(errors.New("the mds did not confirm the copy"), reportErr)
+	}
+	m.ledger.finish(t, err)
+}
+
+func (m *Mover) copy(t *task) (tiers.Checksum, error) {
+	from, err := m.volumes.get(t.From)
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", tiers.ErrSource, err)
+	}
+	to, err := m.volumes.get(t.To)
+	if err != nil {
+		return 0, err
+	}
+	return tiers.Copy(t.ctx, tiers.Transfer{
+		From: from, Source: tiers.Object{ID: t.Source}, To: to, Target: t.ID, Size: t.Size, Want: t.Checksum,
+		Progress: func(done int64) { m.ledger.advance(t, done) },
+	})
+}
+
+// blame finds the cause of a failure. A volume that this mover cannot even probe may be fine for
+// others, so the mover takes the blame and stops offering to use it.
+func (m *Mover) blame(t *task, err error) job.Fault {
+	volume, fault := t.To, job.Target
+	switch source := errors.Is(err, tiers.ErrSource); {
+	case t.ctx.Err() != nil:
+		return job.Stopped
+	case source && (errors.Is(err, tiers.ErrCorrupt) || errors.Is(err, tiers.ErrNotFound)):
+		return job.Damaged
+	case source:
+		volume, fault = t.From, job.Source
+	case errors.Is(err, tiers.ErrFull):
+		return job.Full
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, errand)
+	defer cancel()
+	if !m.volumes.reachable(ctx, volume) {
+		return job.Stopped
+	}
+	return fault
+}
+
+// report repeats itself until the mds answers.
+func (m *Mover) report(ctx context.Context, result job.Result) (job.Verdict, error) {
+	for retry := minRetry; ; retry = min(2*retry, maxRetry) {
+		verdict, err := m.opts.Coordinator.Report(ctx, result)
+		if err == nil {
+			return verdict, nil
+		}
+		if sleep(ctx, retry); ctx.Err() != nil {
+			return job.Unknown, err
+		}
+	}
+}
+
+func (m *Mover) removeTarget(ctx context.Context, t *task) {
+	ctx, cancel := context.WithTimeout(ctx, errand)
+	defer cancel()
+	to, err := m.volumes.get(t.To)
+	if err == nil {
+		err = to.Remove(ctx, t.ID)
+	}
+	if err != nil {
+		m.opts.Log.Debug("leaving a refused copy to the mds", "path", t.Path, "error", err)
+	}
+}
+
+// outlive returns a context that ends some time after its parent.
+func outlive(parent context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(by, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

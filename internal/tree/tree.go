@@ -1,0 +1,140 @@
+// Package tree finds and walks paths that start with their share, as admins write them.
+package tree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// page is how many entries one view reads.
+const page = 256
+
+// File is a file or a folder, as it was when it was read.
+type File struct {
+	*namespace.Inode
+	Path string
+}
+
+// Find returns what a path names. If that is nothing, the error is a report.InputError.
+func Find(ns *namespace.Namespace, name string) (File, error) {
+	shares, err := ns.Shares()
+	if err != nil {
+		return File{}, err
+	}
+	f := File{Path: path.Clean(name)}
+	first, rest, _ := strings.Cut(strings.TrimPrefix(f.Path, "/"), "/")
+	var roots []string
+	for _, share := range shares {
+		if roots = append(roots, "/"+share.Name); share.Name != first || !path.IsAbs(name) {
+			continue
+		}
+		err := ns.View(share.ID, func(v *namespace.View) (err error) {
+			f.Inode, err = v.Resolve(rest)
+			return err
+		})
+		for _, mistake := range []error{namespace.ErrNotFound, namespace.ErrNotDir, namespace.ErrNameTooLong, namespace.ErrBadName} {
+			if errors.Is(err, mistake) {
+				return File{}, report.BadInput("%q: %w", f.Path, err)
+			}
+		}
+		return f, err
+	}
+	return File{}, report.BadInput("%q: %w: a path starts with its share (%s)", name, namespace.ErrNotFound, strings.Join(roots, ", "))
+}
+
+// Roots returns the top folder of every share.
+func Roots(ns *namespace.Namespace) ([]File, error) {
+	shares, err := ns.Shares()
+	var roots []File
+	for _, share := range shares {
+		root, err := ns.Inode(share.ID.Root())
+		if err != nil {
+			return nil, err
+		}
+		roots = append(roots, File{root, "/" + share.Name})
+	}
+	return roots, err
+}
+
+// Name returns a file's first path, or else its number.
+func Name(ns *namespace.Namespace, share namespace.Share, ino *namespace.Inode) string {
+	var paths []string
+	_ = ns.View(share.ID, func(v *namespace.View) error { // the number will do
+		if now, err := v.Inode(ino.ID); err == nil {
+			paths, _ = v.Paths(now)
+		}
+		return nil
+	})
+	if len(paths) == 0 {
+		return fmt.Sprintf("/%s (inode %d, which has no name)", share.Name, ino.ID.Serial())
+	}
+	return report.Path("/" + share.Name + paths[0])
+}
+
+// folder is one that a walk has yet to finish.
+type folder struct {
+	id    namespace.ID
+	path  string
+	after uint64
+}
+
+// Walk calls fn once for each regular file at or below top, outside any transaction. It reads in
+// short views, so it may miss a file that is renamed meanwhile.
+func Walk(ctx context.Context, ns *namespace.Namespace, top File, fn func(File) error) error {
+	if top.Type == namespace.Regular {
+		return fn(top)
+	}
+	linked := make(map[namespace.ID]bool)
+	for todo := []folder{{id: top.ID, path: top.Path}}; len(todo) > 0; {
+		var files []File
+		err := ns.View(top.ID.Share(), func(v *namespace.View) (err error) {
+			files, todo, err = readPage(v, todo)
+			return err
+		})
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		for _, f := range files {
+			if linked[f.ID] {
+				continue
+			}
+			if f.Links > 1 {
+				linked[f.ID] = true
+			}
+			if err := fn(f); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readPage reads on in the last of the folders, and returns the folders that are then left.
+func readPage(v *namespace.View, todo []folder) (files []File, left []folder, err error) {
+	dir, left := todo[len(todo)-1], todo[:len(todo)-1]
+	var below []folder
+	read := 0
+	for e := range v.Entries(dir.id, dir.after) {
+		if read++; read > page {
+			left = append(left, dir)
+			break
+		}
+		ino, err := v.Inode(e.File)
+		switch {
+		case err != nil:
+			return nil, nil, fmt.Errorf("%q: %w", dir.path+"/"+e.Name, err)
+		case ino.Type == namespace.Dir:
+			below = append(below, folder{id: ino.ID, path: dir.path + "/" + e.Name})
+		case ino.Type == namespace.Regular:
+			files = append(files, File{ino, dir.path + "/" + e.Name})
+		}
+		dir.after = e.Cookie
+	}
+	return files, append(left, below...), nil
+}

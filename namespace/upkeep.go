@@ -1,0 +1,58 @@
+package namespace
+
+import (
+	"errors"
+	"time"
+)
+
+// DueAt lists up to limit files and folders that are due at exactly one time, with ids above after.
+func (v *View) DueAt(due time.Time, after ID, limit int) []ID {
+	var ids []ID
+	prefix := shareKey(v.share).time(due)
+	for k := range v.r.Scan(tDue, prefix, shareKey(v.share).time(due).uint64(uint64(after)+1)) {
+		if len(ids) == limit {
+			break
+		}
+		ids = append(ids, ID(uint64At(k, len(prefix))))
+	}
+	return ids
+}
+
+// NextDue returns the first time, not before from, at which anything is due. It is zero if there is none.
+func (v *View) NextDue(from time.Time) time.Time {
+	for k := range v.r.Scan(tDue, shareKey(v.share), shareKey(v.share).time(from)) {
+		return timeAt(k, shareKeySize)
+	}
+	return time.Time{}
+}
+
+// SealedAt reports whether the file's bytes are fixed, and are those of a version.
+func (ino *Inode) SealedAt(version uint64) bool { return ino.Intent == nil && ino.Version == version }
+
+// ChangeVersion is Change for a verdict that was reached outside a transaction. It does nothing, and
+// returns false, unless the file is still sealed at the version that was judged.
+func (ns *Namespace) ChangeVersion(id ID, version uint64, fn func(*Tx, *Inode)) (bool, error) {
+	_, err := ns.Change(id, func(tx *Tx, ino *Inode) error {
+		if !ino.SealedAt(version) {
+			return ErrStale
+		}
+		fn(tx, ino)
+		return nil
+	})
+	if errors.Is(err, ErrStale) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// MarkDamaged records that a copy of the current version is not to be relied on, and makes the file
+// due. It reports whether that is news.
+func (ino *Inode) MarkDamaged(object uint64, now time.Time) bool {
+	c := ino.Copy(object)
+	if c == nil || c.Damaged {
+		return false
+	}
+	c.Damaged = true
+	ino.MakeDue(now)
+	return true
+}

@@ -1,0 +1,213 @@
+package policies
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/policies/internal/plan"
+)
+
+// batch is one transaction's evaluations.
+type batch struct {
+	loop     *loop
+	tx       *namespace.Tx
+	seen     map[namespace.ID]bool
+	findings map[namespace.ID]*finding
+
+	// What follows once the transaction is durable.
+	checks  []*check
+	recalls []namespace.ID
+}
+
+func (b *batch) followUp() {
+	for _, c := range b.checks {
+		b.loop.e.startCheck(c)
+	}
+	for _, id := range b.recalls {
+		b.loop.e.recallSoon(id)
+	}
+}
+
+// evaluate does what can be done for a file now, and decides when it is next due.
+func (b *batch) evaluate(id namespace.ID) error {
+	if b.seen[id] || b.loop.isUnreadable(id) {
+		return nil
+	}
+	b.seen[id] = true
+	e := b.loop.e
+	for _, m := range e.queue.withdraw(id) {
+		b.loop.outlook.cluster.Debit(uint32(m.target), -m.size)
+	}
+	ino, err := b.tx.Inode(id)
+	if errors.Is(err, namespace.ErrStale) {
+		e.queue.forgive(id)
+		return nil
+	}
+	var paths []string
+	if err == nil {
+		paths, err = b.tx.Paths(ino)
+	}
+	if err != nil {
+		return &fileError{id, err}
+	}
+	switch {
+	case ino.Type == namespace.Dir && len(paths) > 0:
+		b.enterFolder(ino, e.roots[id.Share()]+paths[0])
+	case ino.Type != namespace.Regular || ino.Intent != nil || len(paths) == 0:
+		ino.Due = time.Time{} // sealing makes it due again
+	default:
+		f := evaluation{batch: b, e: e, ino: ino, path: e.roots[id.Share()] + paths[0], objectives: e.match(id.Share(), paths)}
+		ino.Due = f.run()
+	}
+	if err := b.tx.Save(ino); err != nil {
+		return &fileError{id, err}
+	}
+	return nil
+}
+
+// evaluation is that of one sealed file.
+type evaluation struct {
+	*batch
+	e          *Engine
+	ino        *namespace.Inode
+	path       string
+	objectives []*objectives.Objective
+	state      fileState
+}
+
+// run returns when the file is next due.
+func (f *evaluation) run() time.Time {
+	f.state = f.e.queue.state(f.ino.ID, f.ino.Version)
+	found := f.findings[f.ino.ID]
+	if found == nil || found.version != f.ino.Version {
+		found = &finding{}
+	}
+	for _, object := range found.damaged {
+		if f.ino.MarkDamaged(object, f.tx.Now) {
+			f.e.log.Warn("a copy is missing or has the wrong size", "path", f.path, "volume", f.e.volumeName(f.ino.Copy(object).Volume))
+			f.recalls = append(f.recalls, f.ino.ID)
+		}
+	}
+	p := f.plan(f.loop.outlook.cluster)
+	// Rule 3: what goes is decided, and removed, in the transaction that saw what stays.
+	stay, anyGoes := f.survivors(p)
+	if anyGoes && !slices.ContainsFunc(stay, found.doubts) {
+		f.remove(p)
+		p, anyGoes = f.plan(f.loop.outlook.cluster), false
+	}
+	f.ino.Safe = p.Safe
+
+	switch wanted := len(p.Add) > 0 || anyGoes; {
+	case wanted && f.state.retry.After(f.tx.Now):
+		return f.state.retry
+	case wanted:
+		return f.begin(p.Add, stay, anyGoes).time()
+	case len(f.state.incoming) > 0 || f.state.checking:
+		return moving.time()
+	case p.Aligned:
+		f.e.queue.forgive(f.ino.ID)
+		return time.Time{}
+	case len(f.plan(f.loop.outlook.roomy()).Add) > 0:
+		f.loop.room.note(f.ino.Size)
+		return cramped.time()
+	}
+	return blocked.time()
+}
+
+func (f *evaluation) plan(cluster *plan.Cluster) plan.Plan {
+	file := f.e.describe(f.ino)
+	file.Incoming = f.state.incoming
+	return cluster.Plan(file, f.objectives)
+}
+
+// describe returns a sealed file as the planner sees it. A damaged copy is no copy.
+func (e *Engine) describe(ino *namespace.Inode) plan.File {
+	file := plan.File{ID: uint64(ino.ID), Size: ino.Size}
+	if writer := e.member(ino.Writer); writer != nil {
+		file.Writer = writer.Spec.Host
+	}
+	for _, c := range ino.Copies {
+		if !c.Damaged {
+			file.Copies = append(file.Copies, uint32(c.Volume))
+		}
+	}
+	return file
+}
+
+// goes reports whether a copy of the current version is to be removed.
+func (f *evaluation) goes(p plan.Plan, c namespace.Copy) bool {
+	return c.Damaged && f.e.member(c.Volume) != nil || slices.Contains(p.Drop, uint32(c.Volume))
+}
+
+// survivors returns the good copies that stay, and whether anything goes on the strength of them.
+func (f *evaluation) survivors(p plan.Plan) (stay []namespace.Copy, anyGoes bool) {
+	anyGoes = f.ino.Kept != nil && p.Protected
+	for _, c := range f.ino.Copies {
+		if f.goes(p, c) {
+			anyGoes = true
+		} else if !c.Damaged && f.loop.outlook.up[c.Volume] {
+			stay = append(stay, c)
+		}
+	}
+	return stay, anyGoes && (len(stay) > 0 || len(f.ino.Copies) == 0)
+}
+
+func (f *evaluation) remove(p plan.Plan) {
+	f.ino.Copies = slices.DeleteFunc(f.ino.Copies, func(c namespace.Copy) bool { return f.goes(p, c) })
+	if p.Protected {
+		f.ino.Kept = nil
+	}
+	f.recalls = append(f.recalls, f.ino.ID)
+}
+
+// begin queues the copies and the check, as far as there are places, and returns the file's line.
+func (f *evaluation) begin(targets []uint32, stay []namespace.Copy, needsCheck bool) line {
+	next := moving
+	switch {
+	case !needsCheck || f.state.checking:
+	case f.e.queue.places(checks) > len(f.checks):
+		f.checks = append(f.checks, &check{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, copies: stay})
+	default:
+		next = queueLine(checks, f.ino.Safe)
+	}
+	for _, id := range targets {
+		m := &move{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, target: namespace.VolumeID(id)}
+		// A job is judged again when it is leased, so it may be queued before this is durable.
+		if m.sources = f.sources(m.target); f.e.queue.add(m) {
+			f.loop.outlook.cluster.Debit(id, m.size)
+			f.loop.room.debit(id, m.size)
+		} else {
+			next = queueLine(m.target, f.ino.Safe)
+		}
+	}
+	return next
+}
+
+// sources lists the volumes to copy from, best first, without those that have lately failed.
+func (f *evaluation) sources(target namespace.VolumeID) []namespace.VolumeID {
+	var all []namespace.VolumeID
+	for _, c := range f.ino.Copies {
+		if !c.Damaged && f.loop.outlook.up[c.Volume] {
+			all = append(all, c.Volume)
+		}
+	}
+	cost := func(id namespace.VolumeID) int {
+		if spec := f.e.member(id).Spec; spec.Host == "" || spec.Host != f.e.member(target).Spec.Host {
+			return 1 + spec.Tier.Rank()
+		}
+		return 0
+	}
+	slices.SortStableFunc(all, func(a, b namespace.VolumeID) int { return cmp.Compare(cost(a), cost(b)) })
+	// Once all have failed, the one that failed longest ago has its turn again.
+	for avoid := f.state.failedSources; len(avoid) > 0; avoid = avoid[1:] {
+		rest := slices.DeleteFunc(slices.Clone(all), func(id namespace.VolumeID) bool { return slices.Contains(avoid, id) })
+		if len(rest) > 0 {
+			return rest
+		}
+	}
+	return all
+}

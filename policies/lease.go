@@ -1,0 +1,295 @@
+package policies
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// longestPoll is how long Lease waits for work.
+const longestPoll = 10 * time.Second
+
+var _ job.Coordinator = (*Engine)(nil)
+
+// worker is a mover as it last described itself.
+type worker struct {
+	job.Mover
+	seen time.Time
+}
+
+func (w *worker) has(m *tiers.Member) bool { return slices.Contains(w.Local, m.Spec.Name) }
+
+// reaches knows that a folder's path means something else on another machine.
+func (w *worker) reaches(m *tiers.Member) bool {
+	return m.Health().Up && !slices.Contains(w.Unreachable, m.Spec.Name) && (w.has(m) || !strings.HasPrefix(m.Spec.URL, "/"))
+}
+
+// route returns the source from which a mover would do a job, or zero if it cannot, and whether one
+// end is in its own file system.
+func (e *Engine) route(w *worker, m *move) (source namespace.VolumeID, local bool) {
+	target := e.member(m.target)
+	if !w.reaches(target) {
+		return 0, false
+	}
+	for _, id := range m.sources {
+		switch from := e.member(id); {
+		case !w.reaches(from):
+		case w.has(from):
+			return id, true
+		case source == 0:
+			source = id
+		}
+	}
+	return source, source != 0 && w.has(target)
+}
+
+// anyMover reports whether some mover can do a job, locally if that is asked. The caller holds the
+// queue's lock.
+func (e *Engine) anyMover(m *move, locally bool) bool {
+	for _, w := range e.queue.movers {
+		if source, local := e.route(w, m); source != 0 && (local || !locally) {
+			return true
+		}
+	}
+	return false
+}
+
+// greet records that a mover is alive. The caller holds mu.
+func (q *queue) greet(mover job.Mover) *worker {
+	w := &worker{mover, time.Now()}
+	q.movers[mover.Name] = w
+	return w
+}
+
+// Volumes implements job.Coordinator.
+func (e *Engine) Volumes(context.Context) ([]job.Volume, error) {
+	all := []job.Volume{}
+	for _, m := range e.opts.Volumes.All() {
+		all = append(all, e.jobVolume(namespace.VolumeID(m.ID)))
+	}
+	return all, nil
+}
+
+func (e *Engine) jobVolume(id namespace.VolumeID) job.Volume {
+	return job.Volume{Spec: e.member(id).Spec, Marker: tiers.Marker{Cluster: e.ns.Cluster(), Volume: uint32(id)}}
+}
+
+// Lease implements job.Coordinator.
+func (e *Engine) Lease(ctx context.Context, req job.Request) (job.Grant, error) {
+	timing := e.opts.Timing
+	poll, cancel := context.WithTimeout(ctx, min(longestPoll, timing.Lease/3))
+	defer cancel()
+	for {
+		grant := job.Grant{Jobs: []job.Job{}, Lease: timing.Lease}
+		moves, epoch, changed := e.claim(req)
+		grant.Epoch = epoch
+		err := e.reserve(moves, &grant)
+		switch {
+		case len(grant.Jobs) > 0 || epoch != req.Epoch:
+			return grant, nil
+		case err != nil:
+			return grant, err
+		}
+		select {
+		case <-changed:
+		case <-time.After(timing.LocalWait / 2): // a job may have waited long enough for another mover
+		case <-poll.Done():
+			return grant, ctx.Err()
+		case <-e.ctx.Done():
+			return grant, errClosed
+		}
+	}
+}
+
+// claim takes jobs for a mover, evenly from the volumes' lanes.
+func (e *Engine) claim(req job.Request) (claimed []*move, epoch uint64, changed <-chan struct{}) {
+	q := e.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	w := q.greet(req.Mover)
+	if req.Epoch != q.epoch { // it may have more volumes locally than it knows
+		return nil, q.epoch, q.changed
+	}
+	slots, running := req.Max, make(map[namespace.VolumeID]int)
+	for _, m := range q.leased {
+		if m.mover == w.Name {
+			slots++
+			running[m.target]++
+		}
+	}
+	var targets []namespace.VolumeID
+	for target, l := range q.lanes {
+		if len(l.waiting) > 0 {
+			targets = append(targets, target)
+		}
+	}
+	for len(claimed) < req.Max && len(targets) > 0 {
+		target := slices.MinFunc(targets, func(a, b namespace.VolumeID) int { return running[a] - running[b] })
+		// A slow volume must not fill all of a mover's slots.
+		if running[target] < slots-slots/4 {
+			if m := e.claimFrom(q.lanes[target], w); m != nil {
+				claimed = append(claimed, m)
+				running[target]++
+				continue
+			}
+		}
+		targets = slices.DeleteFunc(targets, func(id namespace.VolumeID) bool { return id == target })
+	}
+	return claimed, q.epoch, q.changed
+}
+
+func (e *Engine) claimFrom(l *lane, w *worker) *move {
+	for i, m := range l.waiting {
+		source, local := e.route(w, m)
+		if source == 0 || !local && time.Since(m.queued) < e.opts.Timing.LocalWait && e.anyMover(m, true) {
+			continue
+		}
+		m.mover, m.source.Volume = w.Name, source
+		if l.waiting = slices.Delete(l.waiting, i, i+1); len(l.waiting) == laneDepth/2 {
+			signal(e.queue.wake) // its line can move up
+		}
+		return m
+	}
+	return nil
+}
+
+// reserve puts the jobs' targets on record, before any mover can create them, and grants the jobs.
+func (e *Engine) reserve(moves []*move, grant *job.Grant) (failed error) {
+	byShare := make(map[namespace.ShareID][]*move)
+	for _, m := range moves {
+		byShare[m.file.Share()] = append(byShare[m.file.Share()], m)
+	}
+	for share, moves := range byShare {
+		jobs, sources := make([]job.Job, len(moves)), make([]namespace.Copy, len(moves))
+		err := e.ns.Update(share, func(tx *namespace.Tx) error {
+			for i, m := range moves {
+				jobs[i], sources[i] = e.prepare(tx, m)
+			}
+			return nil
+		})
+		for i, m := range moves {
+			switch {
+			case err != nil:
+				failed = err
+				e.queue.finish(m, false, failure{job.Stopped, err.Error()})
+			case jobs[i].ID == 0:
+				e.queue.finish(m, false, failure{})
+			default:
+				e.queue.lease(m, jobs[i], sources[i])
+				grant.Jobs = append(grant.Jobs, jobs[i])
+			}
+		}
+	}
+	return failed
+}
+
+// prepare returns the zero Job if the file has changed since the copy was planned.
+func (e *Engine) prepare(tx *namespace.Tx, m *move) (job.Job, namespace.Copy) {
+	ino, err := tx.Inode(m.file)
+	if err != nil || !m.wanted(ino) {
+		return job.Job{}, namespace.Copy{}
+	}
+	source := goodCopy(ino, m.source.Volume)
+	if source == nil {
+		return job.Job{}, namespace.Copy{}
+	}
+	return job.Job{
+		ID: tx.Reserve(m.target, 1)[0], Path: report.Path(m.path), Size: ino.Size, Checksum: tiers.Checksum(ino.Checksum),
+		From: e.jobVolume(source.Volume), Source: source.Object, To: e.jobVolume(m.target),
+	}, *source
+}
+
+// wanted reports whether the file could take the job's copy.
+func (m *move) wanted(ino *namespace.Inode) bool {
+	return ino.SealedAt(m.version) && ino.Size == m.size && ino.Links > 0 && goodCopy(ino, m.target) == nil
+}
+
+func goodCopy(ino *namespace.Inode, volume namespace.VolumeID) *namespace.Copy {
+	for i, c := range ino.Copies {
+		if c.Volume == volume && !c.Damaged {
+			return &ino.Copies[i]
+		}
+	}
+	return nil
+}
+
+func (q *queue) lease(m *move, j job.Job, source namespace.Copy) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	m.object, m.source, m.summed, m.expires = j.ID, source, j.Checksum != 0, time.Now().Add(q.timing.Lease)
+	q.leased[j.ID] = m
+}
+
+// Heartbeat implements job.Coordinator.
+func (e *Engine) Heartbeat(_ context.Context, beat job.Heartbeat) (orders job.Orders, err error) {
+	for i, m := range e.queue.renew(beat) {
+		if m == nil {
+			orders.Stop = append(orders.Stop, beat.Jobs[i])
+		} else if ino, err := e.ns.Inode(m.file); err != nil || !m.wanted(ino) || !e.isUp(m.target) || !e.isUp(m.source.Volume) {
+			orders.Stop = append(orders.Stop, beat.Jobs[i])
+		}
+	}
+	return orders, nil
+}
+
+// renew returns the move of each job, or nil for one that has ended.
+func (q *queue) renew(beat job.Heartbeat) []*move {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.greet(beat.Mover)
+	moves := make([]*move, len(beat.Jobs))
+	for i, p := range beat.Jobs {
+		if moves[i] = q.leased[p.ID]; moves[i] != nil {
+			moves[i].expires, moves[i].done = time.Now().Add(q.timing.Lease), p.Done
+		}
+	}
+	return moves
+}
+
+// watchLeases ends the jobs of movers that have gone silent.
+func (e *Engine) watchLeases(ctx context.Context) {
+	for sleep(ctx, e.opts.Timing.Tick) {
+		for _, m := range e.expire() {
+			e.log.Warn("a mover's lease has lapsed", "mover", m.mover, "path", m.path)
+			// After a failure the job stays expired, and has another turn.
+			_ = e.end(m, func() error {
+				return e.giveUp(m, e.opts.Timing.Settle, failure{job.Stopped, "mover " + m.mover + " went silent"})
+			})
+		}
+	}
+}
+
+// expire forgets silent movers, and sends back the jobs that no mover can do, which would clog their
+// lanes. It returns the jobs whose leases have lapsed, for the caller to end.
+func (e *Engine) expire() (lapsed []*move) {
+	q, now := e.queue, time.Now()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for name, w := range q.movers {
+		if now.Sub(w.seen) > q.timing.Lease {
+			delete(q.movers, name)
+		}
+	}
+	for _, l := range q.lanes {
+		for _, m := range slices.Clone(l.waiting) {
+			if len(q.movers) > 0 && now.Sub(m.queued) > q.timing.LocalWait+q.timing.Tick && !e.anyMover(m, false) {
+				why := fmt.Sprintf("no mover can reach both %s and a copy", e.volumeName(m.target))
+				q.finishLocked(m, false, failure{job.Stopped, why})
+			}
+		}
+	}
+	for _, m := range q.leased {
+		if m.ending == nil && now.After(m.expires) {
+			m.ending = make(chan struct{})
+			lapsed = append(lapsed, m)
+		}
+	}
+	return lapsed
+}

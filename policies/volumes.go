@@ -1,0 +1,199 @@
+package policies
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/policies/internal/plan"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// volumes keeps the planner's picture of the cluster up to date.
+type volumes struct {
+	e *Engine
+	// absent are on record, but not in the configuration.
+	absent []namespace.Volume
+	// stale is set when a volume's health has changed since the picture was taken.
+	stale   atomic.Bool
+	current atomic.Pointer[picture]
+
+	mu      sync.Mutex                  // orders changes of current, and guards the fields below
+	wasGone map[namespace.VolumeID]bool // before the start, and not up since
+	demand  map[namespace.VolumeID]int64
+}
+
+// picture is the volumes at one moment. It never changes.
+type picture struct {
+	volumes []plan.Volume
+	usage   map[namespace.VolumeID]namespace.Usage
+	cluster *plan.Cluster
+}
+
+func newVolumes(e *Engine) (*volumes, error) {
+	vs := &volumes{e: e, wasGone: make(map[namespace.VolumeID]bool), demand: make(map[namespace.VolumeID]int64)}
+	recorded, err := e.ns.Volumes()
+	if err != nil {
+		return nil, err
+	}
+	for _, v := range recorded {
+		if e.member(v.ID) == nil {
+			vs.absent = append(vs.absent, v)
+		}
+		standing, err := e.ns.Setting(standingSetting(v.ID))
+		if err != nil {
+			return nil, err
+		}
+		vs.wasGone[v.ID] = strings.HasPrefix(string(standing), stateNames[plan.Gone])
+	}
+	_, err = vs.measure()
+	return vs, err
+}
+
+// usage sums a volume's counts over the shares.
+func (e *Engine) usage(volumes ...namespace.VolumeID) (map[namespace.VolumeID]namespace.Usage, error) {
+	usage := make(map[namespace.VolumeID]namespace.Usage, len(volumes))
+	for _, share := range e.shares {
+		err := e.ns.View(share.ID, func(v *namespace.View) error {
+			for _, id := range volumes {
+				usage[id] = usage[id].Plus(v.Usage(id))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return usage, nil
+}
+
+// measure takes a picture with fresh counts.
+func (vs *volumes) measure() (*picture, error) {
+	var ids []namespace.VolumeID
+	for _, m := range vs.e.opts.Volumes.All() {
+		ids = append(ids, namespace.VolumeID(m.ID))
+	}
+	for _, v := range vs.absent {
+		ids = append(ids, v.ID)
+	}
+	usage, err := vs.e.usage(ids...)
+	if err != nil {
+		return nil, err
+	}
+	return vs.take(usage), nil
+}
+
+// picture returns one whose health is current, without reading the store.
+func (vs *volumes) picture() *picture {
+	if vs.stale.Load() {
+		return vs.take(vs.current.Load().usage)
+	}
+	// A picture that is being taken has cleared stale already.
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	return vs.current.Load()
+}
+
+func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage) *picture {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	vs.stale.Store(false)
+	p := &picture{usage: usage}
+	for _, m := range vs.e.opts.Volumes.All() {
+		id, health := namespace.VolumeID(m.ID), m.Health()
+		_, writable := m.Volume.(tiers.Writable)
+		space := capped(m.Spec, health.Space, usage[id])
+		p.volumes = append(p.volumes, plan.Volume{
+			ID: m.ID, Name: m.Spec.Name, Tier: m.Spec.Tier, Host: m.Spec.Host, Labels: m.Spec.Labels,
+			Durability: m.Spec.Durability, Writable: writable, State: vs.state(id, health),
+			// The collector gives up garbage when its room is wanted.
+			Total: space.Total, Free: max(space.Free+usage[id].Garbage, 0),
+		})
+	}
+	for _, v := range vs.absent {
+		p.volumes = append(p.volumes, plan.Volume{ID: uint32(v.ID), Name: v.Name, State: plan.Gone})
+	}
+	p.cluster = plan.NewCluster(p.volumes)
+	vs.current.Store(p)
+	return p
+}
+
+func (vs *volumes) state(id namespace.VolumeID, health tiers.Health) plan.State {
+	switch {
+	case health.Up:
+		delete(vs.wasGone, id)
+		return plan.Up
+	case health.Lost, vs.wasGone[id], health.Probed && time.Since(health.Since) >= vs.e.opts.RepairAfter:
+		return plan.Gone
+	}
+	return plan.Down
+}
+
+// capped applies a volume's capacity to its space. Free is negative if it holds more than that.
+func capped(spec tiers.Spec, space tiers.Space, usage namespace.Usage) tiers.Space {
+	left := spec.Capacity - usage.Bytes - usage.Garbage
+	switch {
+	case spec.Capacity == 0:
+		return space
+	case space.Total == 0:
+		return tiers.Space{Total: spec.Capacity, Free: left}
+	}
+	return tiers.Space{Total: min(space.Total, spec.Capacity), Free: min(space.Free, left)}
+}
+
+// takeDemand returns the most room that a new backing file has asked of a volume since the last call.
+func (vs *volumes) takeDemand(id namespace.VolumeID) int64 {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	defer delete(vs.demand, id)
+	return vs.demand[id]
+}
+
+var stateNames = [...]string{plan.Up: "up", plan.Down: "down", plan.Gone: "gone"}
+
+// standingSetting holds the standing under which all of a volume's files were last evaluated.
+func standingSetting(id namespace.VolumeID) string { return fmt.Sprint("policies/volume/", id) }
+
+// standings sums up, for each volume, all that bears on the plans of the files on it.
+func (p *picture) standings() map[namespace.VolumeID]string {
+	hasNVMe := make(map[string]bool)
+	for _, v := range p.volumes {
+		hasNVMe[v.Host] = hasNVMe[v.Host] || v.Tier == tiers.NVMe
+	}
+	standings := make(map[namespace.VolumeID]string, len(p.volumes))
+	for _, v := range p.volumes {
+		h := fnv.New64a()
+		fmt.Fprintf(h, "%q %q %q %g %t", v.Tier, v.Host, v.Labels, v.Durability, hasNVMe[v.Host])
+		standings[namespace.VolumeID(v.ID)] = fmt.Sprintf("%s %x", stateNames[v.State], h.Sum64())
+	}
+	return standings
+}
+
+// Place chooses the volume for a new backing file of need bytes, written from host. Paths are below
+// the share's root. Its errors wrap tiers.ErrFull or tiers.ErrUnreachable.
+func (e *Engine) Place(share namespace.ShareID, paths []string, host string, need int64, avoid ...namespace.VolumeID) (namespace.VolumeID, error) {
+	avoided := make([]uint32, len(avoid))
+	for i, id := range avoid {
+		avoided[i] = uint32(id)
+	}
+	chosen, err := e.volumes.picture().cluster.Place(e.match(share, paths), host, rand.Uint64(), need, avoided...)
+	switch {
+	case errors.Is(err, plan.ErrFull), errors.Is(err, plan.ErrNoWritable):
+		return 0, fmt.Errorf("%w: %w", tiers.ErrFull, err)
+	case err != nil:
+		return 0, fmt.Errorf("%w: %w", tiers.ErrUnreachable, err)
+	}
+	id := namespace.VolumeID(chosen)
+	if need > 0 {
+		e.volumes.mu.Lock()
+		defer e.volumes.mu.Unlock()
+		e.volumes.demand[id] = max(e.volumes.demand[id], need)
+	}
+	return id, nil
+}
