@@ -59,7 +59,7 @@ func (ch Changes) Apply(cred Cred, ino *Inode, now time.Time) error {
 			ino.Mode &^= modeSetgid
 		}
 	}
-	ino.touch(now)
+	ino.Touch(now)
 	ch.Atime.apply(&ino.Atime, ino.Ctime)
 	ch.Mtime.apply(&ino.Mtime, ino.Ctime)
 	return nil

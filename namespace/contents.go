@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// Contents is one version of a file's bytes. An empty one needs no copies.
+// Contents is one version of a file's bytes. An empty one has no copies, unless it was lost
+// before its size was known.
 type Contents struct {
 	Size  int64
 	Mtime time.Time
@@ -38,7 +39,13 @@ type Intent struct {
 	Tainted bool
 	// Seen is the object's mtime, in Unix nanoseconds, when the file's attributes last caught up.
 	Seen int64
+	// Holder identifies the one client that has had a write layout. It is zero if none has, and
+	// SeveralHolders if more have. A restart fences the file only if a holder fails to come back.
+	Holder uint64
 }
+
+// SeveralHolders is the Holder of a file that more than one client has had a layout to write.
+const SeveralHolders = 1
 
 // Copy finds the copy that is held in an object.
 func (c *Contents) Copy(object uint64) *Copy {
@@ -60,7 +67,7 @@ func (c *Contents) Drop(object uint64) {
 func (ino *Inode) Open(writable Copy) {
 	base := ino.Contents
 	base.Drop(writable.Object)
-	ino.Intent = &Intent{Base: base}
+	ino.Intent = &Intent{Base: base, Written: len(ino.Copies) == 0}
 	ino.Copies, ino.Checksum, ino.Safe = []Copy{writable}, 0, false
 }
 
@@ -89,7 +96,8 @@ func (ino *Inode) Seal(now time.Time) {
 	} else {
 		ino.Copies, ino.Checksum = append(ino.Copies, base.Copies...), base.Checksum
 	}
-	if ino.Size == 0 {
+	// A damaged copy stays, to show that the file is lost rather than empty.
+	if ino.Size == 0 && !ino.Copies[0].Damaged {
 		ino.Copies, ino.Checksum = nil, 0
 	}
 	ino.Intent = nil
@@ -100,7 +108,7 @@ func (ino *Inode) Seal(now time.Time) {
 func (ino *Inode) Recover(now time.Time) {
 	ino.Contents, ino.Kept, ino.Safe = *ino.Kept, nil, false
 	ino.Version++
-	ino.touch(now)
+	ino.Touch(now)
 	ino.MakeDue(now)
 }
 

@@ -197,5 +197,5 @@ func (tx *Tx) detach(dir, ino *Inode, e Entry) {
 		dir.Links--
 	}
 	dir.Modify(tx.Now)
-	ino.touch(tx.Now)
+	ino.Touch(tx.Now)
 }

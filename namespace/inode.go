@@ -70,8 +70,8 @@ type Inode struct {
 // Change returns NFS's change attribute.
 func (ino *Inode) Change() uint64 { return uint64(ino.Ctime.UnixNano()) }
 
-// touch records a change of attributes.
-func (ino *Inode) touch(now time.Time) {
+// Touch records a change of attributes.
+func (ino *Inode) Touch(now time.Time) {
 	if !now.After(ino.Ctime) {
 		now = ino.Ctime.Add(time.Nanosecond)
 	}
@@ -80,7 +80,7 @@ func (ino *Inode) touch(now time.Time) {
 
 // Modify records a change of contents.
 func (ino *Inode) Modify(now time.Time) {
-	ino.touch(now)
+	ino.Touch(now)
 	ino.Mtime = ino.Ctime
 }
 

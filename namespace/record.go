@@ -105,6 +105,7 @@ func (ino *Inode) encode() []byte {
 	if flags&hasIntent != 0 {
 		e.uint(flag(ino.Intent.Written, 1) | flag(ino.Intent.Tainted, 2))
 		e.int(ino.Intent.Seen)
+		e.uint(ino.Intent.Holder)
 		e.contents(&ino.Intent.Base)
 	}
 	if flags&hasKept != 0 {
@@ -217,7 +218,8 @@ func decodeInode(id ID, record []byte) (*Inode, bool) {
 	}
 	if flags&hasIntent != 0 {
 		state := d.uint()
-		ino.Intent = &Intent{Written: state&1 != 0, Tainted: state&2 != 0, Seen: d.int(), Base: d.contents()}
+		ino.Intent = &Intent{Written: state&1 != 0, Tainted: state&2 != 0, Seen: d.int(), Holder: d.uint()}
+		ino.Intent.Base = d.contents()
 	}
 	if flags&hasKept != 0 {
 		ino.Kept = new(d.contents())

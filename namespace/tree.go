@@ -23,6 +23,7 @@ type NewFile struct {
 	Verifier uint64
 	// Backing, if set, is a reserved, empty object: the file starts out open on it.
 	Backing *Copy
+	Holder  uint64
 	Writer  VolumeID
 }
 
@@ -85,6 +86,7 @@ func (tx *Tx) newInode(cred Cred, dir *Inode, spec NewFile) (*Inode, error) {
 	case Regular:
 		if spec.Backing != nil {
 			ino.Open(*spec.Backing)
+			ino.Intent.Holder = spec.Holder
 		}
 	case Dir:
 		ino.Links, ino.Size = 1, folderSize // its "."
@@ -133,7 +135,7 @@ func (tx *Tx) Link(cred Cred, id, dirID ID, name string) (FolderChange, error) {
 	}
 	before := dir.Change()
 	tx.attach(dir, ino, name, tx.serials(1))
-	ino.touch(tx.Now)
+	ino.Touch(tx.Now)
 	ino.MakeDue(tx.Now)
 	return FolderChange{before, dir.Change()}, errors.Join(tx.Save(ino), tx.Save(dir))
 }

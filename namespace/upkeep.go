@@ -56,3 +56,20 @@ func (ino *Inode) MarkDamaged(object uint64, now time.Time) bool {
 	ino.MakeDue(now)
 	return true
 }
+
+// Objects calls fn with every object that the share has on record: reserved, named by a file, or
+// garbage. It reads the whole share.
+func (v *View) Objects(fn func(volume VolumeID, object uint64)) {
+	c := checker{View: v}
+	c.each(tInodes, func(k, record []byte) {
+		ino, _ := decodeInode(ID(uint64At(k, 0)), record) // Check reports a damaged one
+		for _, h := range ino.objects() {
+			fn(h.volume, h.object)
+		}
+	})
+	c.each(tReserved, func(k, value []byte) { fn(VolumeID(uvarint(value)), uint64At(k, 0)) })
+	c.each(tGarbage, func(k, value []byte) {
+		g := v.decodeGarbage(k, value)
+		fn(g.Volume, g.Object)
+	})
+}

@@ -73,7 +73,7 @@ func (tx *Tx) SetXattr(cred Cred, ino *Inode, name string, value []byte, mode Xa
 		return ErrXattrTooBig
 	}
 	tx.w.Put(tXattrs, k, append([]byte{0}, value...))
-	ino.touch(tx.Now)
+	ino.Touch(tx.Now)
 	return nil
 }
 
@@ -87,6 +87,6 @@ func (tx *Tx) RemoveXattr(cred Cred, ino *Inode, name string) error {
 		return ErrNoXattr
 	}
 	tx.w.Delete(tXattrs, k)
-	ino.touch(tx.Now)
+	ino.Touch(tx.Now)
 	return nil
 }
