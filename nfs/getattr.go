@@ -1,0 +1,123 @@
+package nfs
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/rpc"
+	"github.com/terracefs/terrace/internal/xdr"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/later"
+)
+
+// holderWait is how long a stat waits for the holder of a write delegation.
+const holderWait = 2 * time.Second
+
+// getAttr returns a file's attributes (RFC 8881, section 18.7).
+func (c *compound) getAttr() error {
+	want := nfs4.ReadBitmap(c.r)
+	ino, err := c.inodeOrRoot()
+	if err != nil {
+		return err
+	}
+	s, attrs, err := c.subjectFor(want)
+	if err != nil {
+		return err
+	}
+	if s.Inode, attrs, err = c.upToDate(ino, attrs); err != nil {
+		return err
+	}
+	s.write(c.w, attrs)
+	return nil
+}
+
+// upToDate adds to a file's record the writes that the server has not seen, as far as it can learn
+// of them. It returns the attributes that may be reported.
+func (c *compound) upToDate(ino *namespace.Inode, attrs nfs4.Bitmap) (*namespace.Inode, nfs4.Bitmap, error) {
+	if ino.Type != namespace.Regular || attrs.And(contentAttrs).Empty() {
+		return ino, attrs, nil
+	}
+	if c.data.Lags(ino, c.client) {
+		switch fresh, err := c.data.Refresh(ino.ID); {
+		case err == nil:
+			ino = fresh
+		case c.state.OpenForWriting(c.client, ino.ID):
+			// A writer would adopt too small a size, and append over what it had synced.
+			attrs = attrs.Without(contentAttrs)
+		case !later.Is(err):
+			c.opts.Log.Warn("reporting a size that may be out of date", "file", ino.ID, "error", err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, holderWait)
+	defer cancel()
+	cached, ok := c.state.AskHolder(ctx, c.client, ino.ID)
+	if !ok || cached.Change <= ino.Change() {
+		return ino, attrs, nil
+	}
+	// The holder has writes in its cache. They set the size and mtime for good when they arrive.
+	ino, err := c.ns.Change(ino.ID, func(tx *namespace.Tx, ino *namespace.Inode) error {
+		ino.Touch(tx.Now)
+		return nil
+	})
+	if err == nil {
+		ino.Size, ino.Mtime = int64(min(cached.Size, maxFileSize)), ino.Ctime
+	}
+	return ino, attrs, err
+}
+
+// verify goes on only if some attributes have the given values (section 18.31).
+func (c *compound) verify() error {
+	same, err := c.sameAttrs()
+	if err == nil && !same {
+		return nfs4.ErrNotSame
+	}
+	return err
+}
+
+// nverify goes on only if they do not (section 18.15).
+func (c *compound) nverify() error {
+	same, err := c.sameAttrs()
+	if err == nil && same {
+		return nfs4.ErrSame
+	}
+	return err
+}
+
+func (c *compound) sameAttrs() (bool, error) {
+	want, values := nfs4.ReadBitmap(c.r), c.r.Opaque(rpc.MaxRecord)
+	ino, err := c.inodeOrRoot()
+	if err != nil {
+		return false, err
+	}
+	s, attrs, err := c.subjectFor(want)
+	switch {
+	case err != nil:
+		return false, err
+	case attrs != want:
+		return false, nfs4.ErrAttrNotSupp
+	case want.Has(nfs4.AttrRdAttrError):
+		return false, nfs4.ErrInval
+	}
+	if s.Inode, attrs, err = c.upToDate(ino, attrs); err != nil {
+		return false, err
+	}
+	var ours xdr.Writer
+	defer ours.Release()
+	s.writeValues(&ours, attrs)
+	return bytes.Equal(ours.Bytes(), values), nil
+}
+
+// readLink returns a symlink's target (section 18.24).
+func (c *compound) readLink() error {
+	ino, err := c.inodeOrRoot()
+	if err != nil {
+		return err
+	}
+	if ino.Type != namespace.Symlink {
+		return nfs4.ErrWrongType
+	}
+	c.w.String(ino.Target)
+	return nil
+}

@@ -1,0 +1,157 @@
+package nfs
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// A handle is this word, a hash of the cluster's id, and the file's id, which is never reused.
+const (
+	handleFormat = 0x54520001
+	handleSize   = 16
+)
+
+// pseudoRoot is the folder above the shares. It is in no share.
+const pseudoRoot namespace.ID = 1
+
+func (s *Server) handle(id namespace.ID) []byte {
+	h := binary.BigEndian.AppendUint32(make([]byte, 0, handleSize), handleFormat)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(h, s.cluster), uint64(id))
+}
+
+// cursor is the current or the saved filehandle, and the stateid that goes with it.
+type cursor struct {
+	id      namespace.ID
+	stateID nfs4.StateID
+}
+
+// moveTo makes a file the current one, if the caller may use its share.
+func (c *compound) moveTo(id namespace.ID) error {
+	if id == pseudoRoot {
+		c.access = shareAccess{cred: namespace.Cred{UID: nobody, GID: nobody}}
+	} else if err := c.enter(id.Share()); err != nil {
+		return err
+	}
+	c.current = cursor{id: id}
+	return nil
+}
+
+// file returns the current file. It is how an operation says that it has read all its arguments.
+func (c *compound) file() (namespace.ID, error) {
+	if err := c.decoded(); err != nil {
+		return 0, err
+	}
+	if c.current.id == 0 {
+		return 0, nfs4.ErrNoFileHandle
+	}
+	return c.current.id, nil
+}
+
+// mutable returns the current file, if its share may be changed.
+func (c *compound) mutable() (namespace.ID, error) {
+	id, err := c.file()
+	if err == nil && (id == pseudoRoot || c.access.share.ReadOnly) {
+		err = nfs4.ErrROFS
+	}
+	return id, err
+}
+
+// inodeOrRoot reads the current file, making up a record for the folder above the shares.
+func (c *compound) inodeOrRoot() (*namespace.Inode, error) {
+	id, err := c.file()
+	if err != nil {
+		return nil, err
+	}
+	if id != pseudoRoot {
+		return c.ns.Inode(id)
+	}
+	boot := time.Unix(int64(c.ns.Boot()), 0)
+	return &namespace.Inode{
+		ID: id, Type: namespace.Dir, Mode: 0o555, Links: 2, Atime: boot, Ctime: boot, Contents: namespace.Contents{Mtime: boot},
+	}, nil
+}
+
+// regular reads the current file, which must be a regular one.
+func (c *compound) regular() (*namespace.Inode, error) {
+	ino, err := c.inodeOrRoot()
+	if err != nil {
+		return nil, err
+	}
+	return ino, requireRegular(ino)
+}
+
+func requireRegular(ino *namespace.Inode) error {
+	switch ino.Type {
+	case namespace.Regular:
+		return nil
+	case namespace.Dir:
+		return nfs4.ErrIsDir
+	case namespace.Symlink:
+		return nfs4.ErrSymlink
+	}
+	return nfs4.ErrWrongType
+}
+
+// readStateID decodes a stateid, which may stand for the current one (RFC 8881, 16.2.3.1.2).
+func (c *compound) readStateID() nfs4.StateID { return c.current.resolve(nfs4.ReadStateID(c.r)) }
+
+func (cur cursor) resolve(sid nfs4.StateID) nfs4.StateID {
+	switch {
+	case sid != nfs4.CurrentStateID:
+		return sid
+	case cur.stateID == nfs4.StateID{}:
+		return nfs4.InvalidStateID
+	}
+	return cur.stateID
+}
+
+// writeStateID encodes a stateid, and makes it the current one.
+func (c *compound) writeStateID(sid nfs4.StateID) {
+	c.current.stateID = sid
+	sid.Write(c.w)
+}
+
+// putFH sets the current file (section 18.19). It does not look the file up, so state can be given
+// back for one that has been deleted.
+func (c *compound) putFH() error {
+	h := c.r.Opaque(nfs4.MaxHandle)
+	switch err := c.decoded(); {
+	case err != nil:
+		return err
+	case len(h) != handleSize || binary.BigEndian.Uint32(h) != handleFormat:
+		return nfs4.ErrBadHandle
+	case binary.BigEndian.Uint32(h[4:]) != c.cluster:
+		return nfs4.ErrStale
+	}
+	return c.moveTo(namespace.ID(binary.BigEndian.Uint64(h[8:])))
+}
+
+// putRootFH moves to the folder above the shares (section 18.21).
+func (c *compound) putRootFH() error { return c.moveTo(pseudoRoot) }
+
+// getFH returns the current filehandle (section 18.8).
+func (c *compound) getFH() error {
+	id, err := c.file()
+	c.w.Opaque(c.handle(id))
+	return err
+}
+
+// saveFH remembers the current filehandle (section 18.28).
+func (c *compound) saveFH() error {
+	_, err := c.file()
+	c.saved = c.current
+	return err
+}
+
+// restoreFH goes back to the saved filehandle (section 18.27).
+func (c *compound) restoreFH() error {
+	if c.saved.id == 0 {
+		return nfs4.ErrNoFileHandle
+	}
+	err := c.moveTo(c.saved.id)
+	c.current = c.saved
+	return err
+}

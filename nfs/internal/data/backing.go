@@ -1,0 +1,202 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/later"
+	"github.com/terracefs/terrace/tiers"
+)
+
+const (
+	// A cluster with more pools than this, one for each share on each volume, stocks them on first use.
+	maxEagerPools = 1024
+	poolWait      = 2 * time.Second
+	// settleTime is how long after a failed attempt an object may still appear.
+	settleTime = 2 * time.Minute
+)
+
+func (m *Manager) stockPools() {
+	members := m.opts.Volumes.All()
+	if len(members)*len(m.opts.Shares) > maxEagerPools {
+		return
+	}
+	for _, member := range members {
+		for _, share := range m.opts.Shares {
+			if v := m.volume(namespace.VolumeID(member.ID)); v.writable != nil {
+				m.pool(v, share)
+			}
+		}
+	}
+}
+
+func (m *Manager) pool(v *volume, share namespace.ShareID) *tiers.Pool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if v.pools[share] == nil {
+		v.pools[share] = tiers.NewPool(tiers.PoolOptions{
+			Member: v.Member, Owners: m.opts.Owners,
+			Reserve: func(n int) ([]uint64, error) { return m.reserve(share, v, n) },
+			Abandon: func(objects []uint64) { m.abandon(share, objects...) },
+		})
+		context.AfterFunc(m.ctx, v.pools[share].Close)
+	}
+	return v.pools[share]
+}
+
+func (m *Manager) closePools() {
+	var pools []*tiers.Pool
+	m.note(func() {
+		for _, v := range m.volumes {
+			for _, p := range v.pools {
+				pools = append(pools, p)
+			}
+		}
+	})
+	for _, p := range pools {
+		p.Close()
+	}
+}
+
+func (m *Manager) reserve(share namespace.ShareID, v *volume, n int) (objects []uint64, err error) {
+	err = m.ns.Update(share, func(tx *namespace.Tx) error {
+		objects = tx.Reserve(v.id, n)
+		return nil
+	})
+	return objects, err
+}
+
+// abandon queues reserved objects for deletion. If it fails, the next start does so.
+func (m *Manager) abandon(share namespace.ShareID, objects ...uint64) {
+	_ = m.ns.Update(share, func(tx *namespace.Tx) error {
+		for _, object := range objects {
+			tx.Abandon(object, settleTime)
+		}
+		return nil
+	})
+}
+
+// placement says what a volume is being chosen for.
+type placement struct {
+	share namespace.ShareID
+	paths []string
+	host  string
+	need  int64
+	avoid []namespace.VolumeID
+}
+
+func (m *Manager) placementOf(ino *namespace.Inode, host string) (placement, error) {
+	p := placement{share: ino.ID.Share(), host: host}
+	return p, m.ns.View(p.share, func(v *namespace.View) error {
+		now, err := v.Inode(ino.ID)
+		if err == nil {
+			p.paths, err = v.Paths(now)
+		}
+		return err
+	})
+}
+
+func (m *Manager) place(p placement) (*volume, error) {
+	id, err := m.opts.Place(p.share, p.paths, p.host, p.need, p.avoid...)
+	if errors.Is(err, tiers.ErrUnreachable) {
+		return nil, &later.Error{Why: err.Error()}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if v := m.volume(id); v != nil && v.writable != nil {
+		return v, nil
+	}
+	return nil, fmt.Errorf("volume %d was chosen for writing, and cannot be written", id)
+}
+
+// backing is an empty object from a pool.
+type backing struct {
+	source
+	pool *tiers.Pool
+}
+
+// giveBack returns an object that no file came to name.
+func (b backing) giveBack() {
+	b.pool.Return(tiers.Backing{Object: object(b.Copy), Owner: b.Owner})
+}
+
+// takeBacking finds an empty object, passing over the volumes that cannot make one.
+func (m *Manager) takeBacking(p placement) (backing, error) {
+	var firstFault error
+	for {
+		v, err := m.place(p)
+		if err != nil && firstFault != nil {
+			err = firstFault
+		}
+		if err != nil {
+			return backing{}, err
+		}
+		ctx, cancel := context.WithTimeout(m.ctx, poolWait)
+		pool := m.pool(v, p.share)
+		b, err := pool.Take(ctx)
+		slow := ctx.Err() != nil
+		err = v.classify(ctx, err)
+		cancel()
+		if err == nil {
+			c := namespace.Copy{Volume: v.id, Object: b.ID, Handle: b.Handle}
+			if v.direct != nil {
+				c.Owner = b.Owner
+			}
+			return backing{source{c, v}, pool}, nil
+		}
+		if slow { // which is no reason to put the file on another host for good
+			return backing{}, err
+		}
+		if p.avoid = append(p.avoid, v.id); firstFault == nil {
+			firstFault = err
+		}
+	}
+}
+
+// Create makes a regular file. With forWriting it starts out open, on its writer's host where
+// possible. Should no volume have an object ready, the first write finds one or reports why not.
+func (m *Manager) Create(who Actor, at namespace.Place, spec namespace.NewFile, forWriting bool) (*namespace.Inode, namespace.FolderChange, error) {
+	var b backing
+	if forWriting {
+		p := placement{share: at.Dir.Share(), host: who.Host}
+		err := m.ns.View(p.share, func(v *namespace.View) error {
+			dir, err := v.Inode(at.Dir)
+			if err == nil {
+				p.paths, err = v.Paths(dir)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, namespace.FolderChange{}, err
+		}
+		for i := range p.paths {
+			p.paths[i] += "/" + at.Name
+		}
+		if b, err = m.takeBacking(p); err == nil {
+			spec.Backing, spec.Writer = &b.Copy, m.homeID(who.Host)
+			if b.volume.direct != nil { // its layout comes next, and so needs no transaction
+				spec.Holder = holderOf(who.Client.Owner)
+			}
+		}
+	}
+	var ino *namespace.Inode
+	var change namespace.FolderChange
+	err := m.ns.Update(at.Dir.Share(), func(tx *namespace.Tx) (err error) {
+		ino, change, err = tx.Create(who.Cred, at.Dir, at.Name, spec)
+		return err
+	})
+	switch {
+	case spec.Backing == nil:
+	case err != nil:
+		b.giveBack()
+	default:
+		f := m.acquire(ino.ID)
+		m.track(f, who)
+		m.release(f)
+	}
+	return ino, change, err
+}

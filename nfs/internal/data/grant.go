@@ -1,0 +1,154 @@
+package data
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/later"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// maxMirrors bounds a read layout. A client only goes down the list when a copy fails.
+const maxMirrors = 4
+
+// Reasons for giving no layout. The client's I/O then comes through the mds.
+var (
+	// ErrNoLayout will hold for as long as the file stays where it is.
+	ErrNoLayout = errors.New("the file is on a volume that clients cannot reach")
+	// ErrNoLayoutNow may pass at any moment.
+	ErrNoLayoutNow = errors.New("no layout can be given for now")
+)
+
+// Register records a layout on these copies, in order of preference, before it is sent.
+type Register func(copies []namespace.Copy) error
+
+// GrantRead chooses the copies for a read layout.
+func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error {
+	f := m.acquire(id)
+	defer m.release(f)
+	f.gate.RLock()
+	defer f.gate.RUnlock()
+	return unraced(func() error {
+		ino, err := m.ns.Inode(id)
+		if err != nil {
+			return err
+		}
+		if len(ino.Copies) == 0 {
+			return ErrNoLayoutNow
+		}
+		sources, err := m.sources(ino.Copies, who)
+		if err != nil {
+			return err
+		}
+		if ino.Intent != nil && ino.Intent.Tainted || m.failing(f, who.Client) {
+			return ErrNoLayoutNow
+		}
+		nearest := sources[0].volume
+		sources = slices.DeleteFunc(sources, func(s source) bool { return s.volume.direct == nil })
+		switch {
+		case len(sources) == 0 && nearest.writable != nil:
+			return ErrNoLayout
+		case len(sources) == 0:
+			return ErrNoLayoutNow
+		}
+		var copies []namespace.Copy
+		for _, s := range sources[:min(len(sources), maxMirrors)] {
+			switch err := m.vouch(f, ino, &s); {
+			case err == nil:
+				copies = append(copies, s.Copy)
+			case errors.Is(err, errRaced):
+				return err
+			}
+		}
+		if len(copies) == 0 {
+			return ErrNoLayoutNow
+		}
+		return register(copies)
+	})
+}
+
+// vouch checks a copy whose owner is unknown, or that a client has had trouble with.
+func (m *Manager) vouch(f *file, ino *namespace.Inode, s *source) error {
+	if !m.takeSuspicion(f, s.Volume) && s.Owner != 0 && s.Handle != "" {
+		return nil
+	}
+	f.attrs.Lock()
+	defer f.attrs.Unlock()
+	// Another grant may have chosen an owner meanwhile.
+	now, err := m.ns.Inode(ino.ID)
+	if err != nil {
+		return err
+	}
+	c := now.Copy(s.Object)
+	if c == nil {
+		return errRaced
+	}
+	s.Copy = *c
+	size, err := m.reown(ino, s)
+	if ino.Intent == nil && (errors.Is(err, tiers.ErrNotFound) || err == nil && size != ino.Size) {
+		return m.markDamaged(ino, *s)
+	}
+	return err
+}
+
+// GrantWrite opens a file and names its one copy for a write layout. A speculative request, sent
+// along with an OPEN, does not bring a file back from S3: a truncation may well come next.
+func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, register Register) error {
+	return m.withTarget(id, writing{Actor: who, speculative: speculative}, func(t target) error {
+		switch {
+		case t.volume.direct == nil:
+			return ErrNoLayout
+		case who.Cred.WriteDropsPrivileges(t.ino): // which only a write through the mds can do
+			return ErrNoLayoutNow
+		case m.takeFull(t.file):
+			if err := m.makeRoom(t); err != nil {
+				return err
+			}
+		case m.failing(t.file, who.Client):
+			return ErrNoLayoutNow
+		}
+		if err := m.prepare(&t, who); err != nil {
+			if later.Is(err) || errors.Is(err, errRaced) {
+				return err
+			}
+			return ErrNoLayoutNow
+		}
+		return register([]namespace.Copy{t.Copy})
+	})
+}
+
+// prepare readies an open file's object for a client, and records that client as its holder.
+func (m *Manager) prepare(t *target, who Actor) error {
+	t.attrs.Lock()
+	ino, err := m.shutOut(*t)
+	t.attrs.Unlock()
+	if err != nil {
+		return err
+	}
+	t.Copy = ino.Copies[0]
+	if err := m.vouch(t.file, ino, &t.source); err != nil {
+		return err
+	}
+	holder := holderOf(who.Client.Owner)
+	if ino.Intent.Holder == holder || ino.Intent.Holder == namespace.SeveralHolders {
+		return nil
+	}
+	_, err = m.changeOpen(ino, func(_ *namespace.Tx, ino *namespace.Inode) error {
+		if ino.Intent.Holder == 0 || ino.Intent.Holder == holder {
+			ino.Intent.Holder = holder
+		} else {
+			ino.Intent.Holder = namespace.SeveralHolders
+		}
+		return nil
+	})
+	return err
+}
+
+// Lost reports whether every copy of a file is lost or damaged.
+func (m *Manager) Lost(ino *namespace.Inode) bool {
+	return len(ino.Copies) > 0 && !slices.ContainsFunc(ino.Copies, func(c namespace.Copy) bool {
+		_, err := m.reach(c)
+		return !errors.Is(err, ErrLost)
+	})
+}

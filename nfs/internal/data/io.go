@@ -1,0 +1,172 @@
+package data
+
+import (
+	"context"
+	"errors"
+
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/later"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// Read fills p from the nearest copy that answers, and reports whether it reached the file's end.
+// It takes no lock: objects are never reused, so at worst it finds one gone and starts again.
+func (m *Manager) Read(who Actor, id namespace.ID, p []byte, offset int64) (n int, eof bool, err error) {
+	err = unraced(func() error {
+		ino, err := m.ns.Inode(id)
+		if err != nil {
+			return err
+		}
+		if ino.Intent != nil {
+			n, eof, err = m.readOpen(ino, p, offset)
+			return err
+		}
+		n = int(min(int64(len(p)), max(ino.Size-offset, 0)))
+		if eof = offset+int64(n) >= ino.Size; n == 0 {
+			return nil
+		}
+		return m.readSealed(who, ino, p[:n], offset)
+	})
+	if err != nil {
+		return 0, false, err
+	}
+	m.BytesRead.Add(int64(n))
+	return n, eof, nil
+}
+
+func (m *Manager) readSealed(who Actor, ino *namespace.Inode, p []byte, offset int64) error {
+	sources, err := m.sources(ino.Copies, who)
+	for _, s := range sources {
+		n, fault := m.readAt(s, p, offset, ino.Size)
+		switch {
+		case fault == nil && n == len(p):
+			return nil
+		case fault == nil, errors.Is(fault, tiers.ErrNotFound):
+			return m.markDamaged(ino, s)
+		case !later.Is(err): // a copy that may yet answer outweighs one that failed
+			err = fault
+		}
+	}
+	return err
+}
+
+func (m *Manager) readAt(s source, p []byte, offset, size int64) (n int, err error) {
+	fetch := func(p []byte, offset int64) (n int, err error) {
+		err = m.call(s.volume, func(ctx context.Context) error {
+			n, err = s.volume.Volume.ReadAt(ctx, object(s.Copy), p, offset)
+			return err
+		})
+		return n, err
+	}
+	if s.volume.writable == nil {
+		return m.ahead.read(s.Object, size, fetch, p, offset)
+	}
+	return fetch(p, offset)
+}
+
+// readOpen believes the object, which may have grown past the size on record.
+func (m *Manager) readOpen(ino *namespace.Inode, p []byte, offset int64) (n int, eof bool, err error) {
+	v, err := m.reach(ino.Copies[0])
+	if err == nil {
+		n, err = m.readAt(source{ino.Copies[0], v}, p, offset, ino.Size)
+	}
+	if gone(err) {
+		if now, _ := m.ns.Inode(ino.ID); now == nil || now.Copy(ino.Copies[0].Object) == nil {
+			return 0, false, errRaced
+		}
+	}
+	return n, n < len(p) || ino.Intent.Holder == 0 && offset+int64(n) >= ino.Size, err
+}
+
+// Verifier changes whenever writes that were not yet durable may have been lost.
+type Verifier uint64
+
+// verifier covers a restart of the mds, a restart of the volume, and a change of object.
+func (m *Manager) verifier(object uint64, v tiers.Verifier) Verifier {
+	return Verifier(uint64(m.ns.Boot())<<32 ^ uint64(v) ^ object*0x9e3779b97f4a7c15)
+}
+
+// Write writes through the mds, durably if sync is set.
+func (m *Manager) Write(who Actor, id namespace.ID, p []byte, offset int64, sync bool) (verifier Verifier, err error) {
+	if len(p) == 0 {
+		return m.Commit(id)
+	}
+	err = m.withTarget(id, writing{Actor: who}, func(t target) error {
+		err := m.mutate(t, func(ctx context.Context) error {
+			v, err := t.volume.writable.WriteAt(ctx, object(t.Copy), p, offset, sync)
+			verifier = m.verifier(t.Object, v)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		m.BytesWritten.Add(int64(len(p)))
+		_, err = m.changeOpen(t.ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
+			ino.Size = max(ino.Size, offset+int64(len(p)))
+			written(tx, ino, who)
+			return nil
+		})
+		return err
+	})
+	return verifier, err
+}
+
+// written records that the mds has changed a file's bytes.
+func written(tx *namespace.Tx, ino *namespace.Inode, who Actor) {
+	if ino.Intent != nil {
+		ino.Intent.Written = true
+	}
+	ino.Modify(tx.Now)
+	if who.Cred.WriteDropsPrivileges(ino) {
+		ino.DropPrivileges()
+	}
+}
+
+// mutate changes an open file's object. A change that got no answer could land at any time, over
+// newer bytes, so the file then carries on in a fresh object.
+func (m *Manager) mutate(t target, change func(context.Context) error) error {
+	err := m.call(t.volume, change)
+	if err == nil {
+		return nil
+	}
+	m.note(func() { t.tracked = false }) // it may have been done in part
+	switch {
+	case errors.Is(err, tiers.ErrInDoubt):
+		if err := m.taint(t.ino); err != nil {
+			return err
+		}
+	case errors.Is(err, tiers.ErrFull):
+		return m.makeRoom(t)
+	}
+	return err
+}
+
+// Commit makes the writes that came through the mds durable.
+func (m *Manager) Commit(id namespace.ID) (verifier Verifier, err error) {
+	err = unraced(func() error {
+		ino, err := m.ns.Inode(id)
+		if err != nil {
+			return err
+		}
+		// Sealing has synced the rest. If the object is not the one that was written, the verifier
+		// differs and the client sends its writes again.
+		verifier = m.verifier(0, 0)
+		if len(ino.Copies) == 0 {
+			return nil
+		}
+		v, err := m.reach(ino.Copies[0])
+		if ino.Intent == nil && (err != nil || v.writable == nil) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		_, synced, err := m.sync(v, ino.Copies[0])
+		if errors.Is(err, tiers.ErrNotFound) {
+			return nil
+		}
+		verifier = m.verifier(ino.Copies[0].Object, synced)
+		return err
+	})
+	return verifier, err
+}

@@ -1,0 +1,165 @@
+package state
+
+import (
+	"context"
+	"slices"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/xdr"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// delegation lets a client open and lock a file without asking (RFC 8881, section 10.4).
+type delegation struct {
+	holding
+	recallable
+	write bool
+}
+
+// Delegate grants a delegation on a file that the client has just opened, if nobody else's use of
+// the file is in the way.
+func (t *Table) Delegate(req Request, id namespace.ID, write, reclaim bool) (nfs4.StateID, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c, f := req.Session.Client, t.files[id]
+	if f == nil || c.expired || c.delegations >= maxDelegations || c.revoked > 0 || c.callbackSession() == nil ||
+		t.grace.active() && !reclaim || f.contended(c, write) {
+		return nfs4.StateID{}, false
+	}
+	d := &delegation{recallable: recallable{granted: req}, write: write}
+	t.hold(c, f, d)
+	f.delegations = append(f.delegations, d)
+	c.delegations++
+	return d.advance(), true
+}
+
+func (f *file) contended(c *Client, write bool) bool {
+	return f.changing > 0 || f.unlinked ||
+		slices.ContainsFunc(f.delegations, func(d *delegation) bool { return d.client == c || d.write || write || d.recalled() }) ||
+		slices.ContainsFunc(f.opens, func(o *open) bool { return o.client != c && (write || o.writes()) }) ||
+		slices.ContainsFunc(f.layouts, func(l *layout) bool { return l.client != c && l.Write })
+}
+
+// CheckDelegation verifies the stateid with which a client turns a local open into a real one.
+func (t *Table) CheckDelegation(c *Client, id namespace.ID, sid nfs4.StateID) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, err := lookup[*delegation](t, c, id, sid)
+	return err
+}
+
+// ReturnDelegation takes a delegation back (section 18.6).
+func (t *Table) ReturnDelegation(c *Client, id namespace.ID, sid nfs4.StateID) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	d, err := lookup[*delegation](t, c, id, sid)
+	if err == nil {
+		t.dropDelegation(d)
+	}
+	return err
+}
+
+func (t *Table) dropDelegation(d *delegation) {
+	if !slices.Contains(d.file.delegations, d) {
+		return
+	}
+	d.file.delegations = remove(d.file.delegations, d)
+	d.client.delegations--
+	if !d.revoked {
+		delete(d.client.states, d.id.Serial)
+	}
+	d.finish()
+	t.tidy(d.file, d.write)
+}
+
+// recallDelegations asks back the write delegations of all clients but one, and with all set their
+// read delegations too. It returns a later.Error while any is out.
+func (t *Table) recallDelegations(f *file, except *Client, all bool) (err error) {
+	for _, d := range f.delegations {
+		if d.client != except && (all || d.write) {
+			err = t.recallDelegation(d)
+		}
+	}
+	return err
+}
+
+func (t *Table) recallDelegation(d *delegation) error {
+	send := func(ctx context.Context) error {
+		return t.call(ctx, d.client, callback{op: nfs4.CBRecall, after: d.granted, args: func(w *xdr.Writer) {
+			d.id.Write(w)
+			w.Bool(false) // truncate
+			w.Opaque(t.opts.Handle(d.file.id))
+		}})
+	}
+	return t.startRecall(&d.recallable, "delegation", send, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if slices.Contains(d.file.delegations, d) {
+			t.opts.Log.Warn("revoking a delegation that was not returned", "client", d.client.Owner, "file", d.file.id)
+			d.revoked = true
+			d.client.revoked++
+			t.dropDelegation(d)
+		}
+	})
+}
+
+// BeginChange clears the way for a change to a file's name, attributes or bytes that no open
+// covers. No delegation is granted until done is called. The client may be nil.
+func (t *Table) BeginChange(c *Client, id namespace.ID) (done func(), err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.AfterGrace(); err != nil {
+		return nil, err
+	}
+	f := t.file(id)
+	if err := t.recallDelegations(f, c, true); err != nil {
+		return nil, err
+	}
+	f.changing++
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		f.changing--
+		t.tidy(f, false)
+	}, nil
+}
+
+// Cached is what the holder of a write delegation believes of its file.
+type Cached struct {
+	Change, Size uint64
+}
+
+// AskHolder asks another client that holds a write delegation about the file (section 10.4.3).
+// If it does not answer, the delegation is recalled.
+func (t *Table) AskHolder(ctx context.Context, asker *Client, id namespace.ID) (cached Cached, ok bool) {
+	t.mu.Lock()
+	var d *delegation
+	if f := t.files[id]; f != nil && len(f.delegations) > 0 {
+		d = f.delegations[0]
+	}
+	ask := d != nil && d.write && d.client != asker && !d.recalled()
+	t.mu.Unlock()
+	if !ask {
+		return cached, false
+	}
+	want := nfs4.NewBitmap(nfs4.AttrChange, nfs4.AttrSize)
+	err := t.call(ctx, d.client, callback{
+		op: nfs4.CBGetAttr, after: d.granted,
+		args: func(w *xdr.Writer) {
+			w.Opaque(t.opts.Handle(id))
+			want.Write(w)
+		},
+		result: func(r *xdr.Reader) {
+			ok = nfs4.ReadBitmap(r).And(nfs4.Bitmap{1<<(nfs4.AttrSize+1) - 1}) == want
+			r.Uint32() // the length of the values
+			cached = Cached{r.Uint64(), r.Uint64()}
+		},
+	})
+	if err == nil && ok {
+		return cached, true
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.recallDelegations(d.file, asker, false)
+	return Cached{}, false
+}

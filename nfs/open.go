@@ -1,0 +1,292 @@
+package nfs
+
+import (
+	"errors"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/state"
+)
+
+// openArgs are the arguments of OPEN.
+type openArgs struct {
+	access, deny nfs4.Share
+	want         uint32 // of delegations
+	owner        string
+
+	create   bool
+	how      uint32
+	attrs    newAttrs
+	verifier uint64
+
+	claim      uint32
+	name       string
+	delegation nfs4.StateID    // under which the file is already open at the client
+	reclaimed  nfs4.Delegation // that it held before the restart
+}
+
+func (c *compound) readOpenArgs() (a openArgs) {
+	c.r.Uint32() // sessions have replaced the owner's sequence number
+	access := c.r.Uint32()
+	a.access, a.want, a.deny = nfs4.Share(access&0xff), access&nfs4.WantMask, nfs4.Share(c.r.Uint32())
+	c.r.Uint64() // and its client id
+	a.owner = c.r.String(nfs4.MaxOpaque)
+	if a.create = c.r.Bool(); a.create {
+		a.how = c.r.Enum(nfs4.CreateExclusive41)
+		if a.exclusive() {
+			a.verifier = max(c.r.Uint64(), 1) // zero is stored as none
+		}
+		if a.how != nfs4.CreateExclusive {
+			a.attrs = c.readNewAttrs()
+		}
+	}
+	switch a.claim = c.r.Enum(nfs4.ClaimDelegPrevFH); a.claim {
+	case nfs4.ClaimNull, nfs4.ClaimDelegatePrev:
+		a.name = c.readName()
+	case nfs4.ClaimPrevious:
+		a.reclaimed = nfs4.Delegation(c.r.Enum(uint32(nfs4.DelegateNoneExt)))
+	case nfs4.ClaimDelegateCur:
+		a.delegation, a.name = c.readStateID(), c.readName()
+	case nfs4.ClaimDelegCurFH:
+		a.delegation = c.readStateID()
+	}
+	return a
+}
+
+func (a *openArgs) exclusive() bool { return a.how >= nfs4.CreateExclusive }
+func (a *openArgs) reclaim() bool   { return a.claim == nfs4.ClaimPrevious }
+func (a *openArgs) writes() bool    { return a.access&nfs4.ShareWrite != 0 }
+
+func (a *openArgs) delegated() bool {
+	return a.claim == nfs4.ClaimDelegateCur || a.claim == nfs4.ClaimDelegCurFH
+}
+
+func (a *openArgs) check() error {
+	switch {
+	case a.access == 0 || a.access > nfs4.ShareBoth || a.deny > nfs4.ShareBoth || a.want > nfs4.WantCancel,
+		a.create && a.claim != nfs4.ClaimNull:
+		return nfs4.ErrInval
+	case a.claim == nfs4.ClaimDelegatePrev || a.claim == nfs4.ClaimDelegPrevFH:
+		return nfs4.ErrNotSupp
+	}
+	return a.attrs.err
+}
+
+// opening is the file that an OPEN has found or made.
+type opening struct {
+	ino     *namespace.Inode
+	created bool
+	change  namespace.FolderChange
+	set     nfs4.Bitmap
+	size    *int64 // that it has yet to be given
+}
+
+// open opens, and perhaps creates, a regular file (RFC 8881, section 18.16).
+func (c *compound) open() error {
+	a := c.readOpenArgs()
+	_, err := c.file()
+	if err == nil {
+		err = a.check()
+	}
+	if err == nil && a.writes() {
+		_, err = c.mutable()
+	}
+	if err == nil && !a.delegated() {
+		err = c.state.Admit(c.client, a.reclaim())
+	}
+	if err != nil {
+		return err
+	}
+	o, err := c.findOpening(&a)
+	if err == nil && !o.created {
+		err = c.permitOpen(&a, o.ino)
+	}
+	if err != nil {
+		return err
+	}
+	sid, undo, err := c.state.Open(c.client, state.OpenRequest{
+		File: o.ino.ID, Owner: a.owner, Access: a.access, Deny: a.deny, Reclaim: a.reclaim(), Delegated: a.delegated(),
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.prepareOpening(&a, &o); err != nil {
+		undo()
+		return err
+	}
+
+	const locksArePOSIX, mayNotifyLock = 0x04, 0x20
+	c.current, c.opened = cursor{id: o.ino.ID}, true
+	c.writeStateID(sid)
+	c.writeChange(o.change)
+	c.w.Uint32(locksArePOSIX | mayNotifyLock)
+	o.set.Write(c.w)
+	c.writeDelegation(&a, o.ino)
+	return nil
+}
+
+func (c *compound) findOpening(a *openArgs) (o opening, err error) {
+	if a.claim != nfs4.ClaimNull && a.claim != nfs4.ClaimDelegateCur {
+		o.ino, err = c.inodeOrRoot()
+		return o, err
+	}
+	dir, err := c.inodeOrRoot()
+	switch {
+	case err != nil:
+		return o, err
+	case dir.ID == pseudoRoot && a.create:
+		return o, nfs4.ErrROFS
+	case dir.ID == pseudoRoot:
+		if err := c.lookupShare(a.name); err != nil {
+			return o, err
+		}
+		return o, nfs4.ErrIsDir
+	}
+	o.change = namespace.FolderChange{Before: dir.Change(), After: dir.Change()}
+	o.ino, err = c.find(dir.ID, a.name)
+	switch {
+	case !a.create:
+	case errors.Is(err, namespace.ErrNotFound):
+		return c.createOpening(a)
+	case err != nil:
+	case a.exclusive() && o.ino.Verifier == a.verifier && o.ino.UID == c.cred().UID:
+		o.created, o.set = true, a.attrs.set // by this very request, before a restart
+	case a.how != nfs4.CreateUnchecked:
+		err = nfs4.ErrExist
+	case a.attrs.size != nil && *a.attrs.size == 0:
+		if o.size, o.set = a.attrs.size, nfs4.NewBitmap(nfs4.AttrSize); !a.writes() {
+			err = nfs4.ErrInval
+		}
+	}
+	return o, err
+}
+
+func (c *compound) createOpening(a *openArgs) (o opening, err error) {
+	dir, err := c.mutable()
+	if err != nil {
+		return o, err
+	}
+	spec := namespace.NewFile{Type: namespace.Regular, Changes: a.attrs.Changes, Verifier: a.verifier}
+	o.ino, o.change, err = c.data.Create(c.actor(), namespace.Place{Dir: dir, Name: a.name}, spec, a.writes())
+	if errors.Is(err, namespace.ErrExists) {
+		return o, errReplaced
+	}
+	if o.created, o.set = true, a.attrs.set; a.attrs.size != nil && *a.attrs.size > 0 {
+		o.size = a.attrs.size
+	}
+	return o, err
+}
+
+func (c *compound) permitOpen(a *openArgs, ino *namespace.Inode) error {
+	if err := requireRegular(ino); err != nil {
+		return err
+	}
+	if a.delegated() {
+		if err := c.state.CheckDelegation(c.client, ino.ID, a.delegation); err != nil {
+			return err
+		}
+	}
+	// The file is open at the client already, and its mode may have changed since.
+	if a.delegated() || a.reclaim() {
+		return c.mayUse(ino, a.access)
+	}
+	if !a.writes() && c.data.Lost(ino) {
+		return nfs4.ErrIO
+	}
+	return c.mayOpen(ino, a.access)
+}
+
+// prepareOpening truncates the file, or learns of writes that its opener must see.
+func (c *compound) prepareOpening(a *openArgs, o *opening) (err error) {
+	switch {
+	case o.size != nil:
+		err = c.data.Truncate(c.actor(), o.ino.ID, *o.size)
+	case !a.reclaim() && !a.delegated() && c.data.Lags(o.ino, c.client):
+		_, err = c.data.Refresh(o.ino.ID)
+	}
+	if err == nil && !o.created { // it may have been removed, or opened, before the open was on record
+		o.ino, err = c.ns.Inode(o.ino.ID)
+	}
+	return err
+}
+
+// writeDelegation offers a delegation, if the client takes them and nobody else needs the file.
+func (c *compound) writeDelegation(a *openArgs, ino *namespace.Inode) {
+	const notWanted, contention, cancelled = 0, 1, 7
+	write := a.writes()
+	wanted := a.want < nfs4.WantNone && !a.delegated() && (a.want != nfs4.WantRead || !write)
+	if a.reclaim() {
+		write = a.reclaimed == nfs4.DelegateWrite
+		wanted = a.reclaimed == nfs4.DelegateRead || write && a.writes()
+	} else if c.data.Lags(ino, c.client) { // sealing may yet change its attributes
+		wanted = false
+	}
+	if wanted {
+		if sid, ok := c.state.Delegate(c.request, ino.ID, write, a.reclaim()); ok {
+			c.writeGrantedDelegation(sid, write)
+			return
+		}
+	}
+	if a.want == 0 {
+		c.w.Uint32(uint32(nfs4.DelegateNone))
+		return
+	}
+	c.w.Uint32(uint32(nfs4.DelegateNoneExt))
+	switch a.want {
+	case nfs4.WantNone:
+		c.w.Uint32(notWanted)
+	case nfs4.WantCancel:
+		c.w.Uint32(cancelled)
+	default:
+		c.w.Uint32(contention)
+		c.w.Bool(false) // none will be pushed later
+	}
+}
+
+func (c *compound) writeGrantedDelegation(sid nfs4.StateID, write bool) {
+	const limitBySize = 1
+	if write {
+		c.w.Uint32(uint32(nfs4.DelegateWrite))
+	} else {
+		c.w.Uint32(uint32(nfs4.DelegateRead))
+	}
+	sid.Write(c.w)
+	c.w.Bool(false) // not recalled
+	if write {      // a space limit of zero makes the client flush on close
+		c.w.Uint32(limitBySize)
+		c.w.Uint64(0)
+	}
+	c.w.Fixed(make([]byte, 16)) // an ACE that allows nothing, so each user's rights are asked for
+}
+
+// openDowngrade narrows an open (section 18.18).
+func (c *compound) openDowngrade() error {
+	sid, _, access, deny := c.readStateID(), c.r.Uint32(), nfs4.Share(c.r.Uint32()&0xff), nfs4.Share(c.r.Uint32())
+	id, err := c.file()
+	if err == nil {
+		sid, err = c.state.Downgrade(c.client, id, sid, access, deny)
+	}
+	c.writeStateID(sid)
+	return err
+}
+
+// close ends an open (section 18.2).
+func (c *compound) close() error {
+	_, sid := c.r.Uint32(), c.readStateID()
+	id, err := c.file()
+	if err != nil {
+		return err
+	}
+	c.writeStateID(nfs4.InvalidStateID)
+	return c.state.Close(c.client, id, sid)
+}
+
+// delegReturn takes a delegation back (section 18.6).
+func (c *compound) delegReturn() error {
+	sid := c.readStateID()
+	id, err := c.file()
+	if err != nil {
+		return err
+	}
+	return c.state.ReturnDelegation(c.client, id, sid)
+}

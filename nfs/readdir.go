@@ -1,0 +1,102 @@
+package nfs
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// Cookies up to here are the protocol's own.
+const reservedCookies = 2
+
+func shareCookie(id namespace.ShareID) uint64 { return reservedCookies + uint64(id) }
+
+// readDir lists the current folder from a cookie (RFC 8881, section 18.23). Cookies never go out of
+// date, so the verifier is not used.
+func (c *compound) readDir() error {
+	cookie, _, _, maxCount, want := c.r.Uint64(), c.r.Uint64(), c.r.Uint32(), c.r.Uint32(), nfs4.ReadBitmap(c.r)
+	dir, err := c.inodeOrRoot()
+	switch {
+	case err != nil:
+		return err
+	case dir.Type != namespace.Dir:
+		return nfs4.ErrNotDir
+	case cookie > 0 && cookie <= reservedCookies:
+		return nfs4.ErrBadCookie
+	case !c.cred().May(dir, namespace.Read):
+		return nfs4.ErrAccess
+	}
+	s, attrs, err := c.subjectFor(want)
+	if err != nil {
+		return err
+	}
+	if !c.cred().May(dir, namespace.Execute) { // names may be read, but not what they lead to
+		attrs = attrs.And(nfs4.NewBitmap(nfs4.AttrType, nfs4.AttrFileID, nfs4.AttrMountedOnFileID, nfs4.AttrRdAttrError))
+	}
+	room, tooBig := c.room()
+	if int64(maxCount) <= int64(room) {
+		room, tooBig = int(maxCount), nfs4.ErrTooSmall
+	}
+	page := listing{compound: c, subject: s, attrs: attrs, end: c.w.Len() + room, tooBig: tooBig}
+	if dir.ID == pseudoRoot {
+		return page.write(c.shareEntries(cookie), c.ns.Inode)
+	}
+	return c.ns.View(dir.ID.Share(), func(v *namespace.View) error { return page.write(v.Entries(dir.ID, cookie), v.Inode) })
+}
+
+// shareEntries lists the shares that the caller's address may use.
+func (c *compound) shareEntries(after uint64) iter.Seq[namespace.Entry] {
+	var entries []namespace.Entry
+	for _, share := range c.opts.Shares {
+		if shareCookie(share.ID) > after && share.admits(c.call.Conn.Remote().Addr()) {
+			entries = append(entries, namespace.Entry{Name: share.Name, File: share.ID.Root(), Cookie: shareCookie(share.ID)})
+		}
+	}
+	slices.SortFunc(entries, func(a, b namespace.Entry) int { return cmp.Compare(a.Cookie, b.Cookie) })
+	return slices.Values(entries)
+}
+
+// listing is one page of a folder.
+type listing struct {
+	*compound
+	subject *subject
+	attrs   nfs4.Bitmap
+	end     int // the length that the reply may reach
+	tooBig  error
+}
+
+func (l listing) write(entries iter.Seq[namespace.Entry], inode func(namespace.ID) (*namespace.Inode, error)) error {
+	const trailer = 8
+	l.w.Uint64(0)
+	first, eof := l.w.Len(), true
+	for e := range entries {
+		var err error
+		if l.subject.Inode, err = inode(e.File); err != nil {
+			return err
+		}
+		// Leaving out what may be out of date makes the client ask for it, if it cares.
+		attrs := l.attrs
+		if l.data.Lags(l.subject.Inode, l.client) {
+			attrs = attrs.Without(contentAttrs)
+		}
+		start := l.w.Len()
+		l.w.Bool(true)
+		l.w.Uint64(e.Cookie)
+		l.w.String(e.Name)
+		l.subject.write(l.w, attrs)
+		if l.w.Len()+trailer > l.end {
+			l.w.Truncate(start)
+			eof = false
+			break
+		}
+	}
+	if l.w.Len()+trailer > l.end || !eof && l.w.Len() == first {
+		return l.tooBig
+	}
+	l.w.Bool(false)
+	l.w.Bool(eof)
+	return nil
+}
