@@ -1,0 +1,187 @@
+package namespace
+
+import (
+	"encoding/hex"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/terracefs/terrace/internal/kv"
+)
+
+func volumesOf(c *Contents) (volumes []VolumeID) {
+	if c != nil {
+		for _, c := range c.Copies {
+			volumes = append(volumes, c.Volume)
+		}
+	}
+	return volumes
+}
+
+type on = []VolumeID
+
+func (f *fixture) wantCopies(p string, current, kept, garbage on) {
+	f.t.Helper()
+	ino := f.stat(p)
+	if got := [3]on{volumesOf(&ino.Contents), volumesOf(ino.Kept), f.garbage()}; !reflect.DeepEqual(got, [3]on{current, kept, garbage}) {
+		f.t.Fatalf("current, kept and garbage are on %v, want %v", got, [3]on{current, kept, garbage})
+	}
+	f.check()
+}
+
+func (f *fixture) rewrite(p string, size int64) {
+	f.edit(p, func(_ *Tx, ino *Inode) { ino.Open(ino.Copies[0]) })
+	f.edit(p, func(tx *Tx, ino *Inode) {
+		ino.Size, ino.Intent.Written = size, true
+		ino.Seal(tx.Now)
+	})
+}
+
+func TestOpeningWithoutWritingMakesNoVersion(t *testing.T) {
+	f := newFixture(t)
+	f.write("/f", 10, 1, 2, 3)
+	before := f.stat("/f")
+	f.edit("/f", func(_ *Tx, ino *Inode) { ino.Open(ino.Copies[1]) })
+	f.wantCopies("/f", on{2}, nil, nil)
+	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Seal(tx.Now) })
+	f.wantCopies("/f", on{2, 1, 3}, nil, nil)
+	if ino := f.stat("/f"); ino.Version != before.Version || ino.Checksum != before.Checksum || ino.Change() != before.Change() {
+		t.Errorf("it was %+v, and is %+v", before, ino)
+	}
+}
+
+func TestLastSafeVersionIsKept(t *testing.T) {
+	f := newFixture(t)
+	f.write("/f", 10, 1, 2)
+	f.rewrite("/f", 20)
+	f.wantCopies("/f", on{1}, on{2}, nil)
+
+	// The second version was never declared safe, so the third keeps the first.
+	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Copies = append(ino.Copies, newCopy(tx, 3)) })
+	f.rewrite("/f", 30)
+	f.wantCopies("/f", on{1}, on{2}, on{3})
+
+	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Recover(tx.Now) })
+	f.wantCopies("/f", on{2}, nil, on{1, 3})
+	if ino := f.stat("/f"); ino.Size != 10 || ino.Checksum != 10 || ino.Version != 3 {
+		t.Errorf("recovered %+v", ino)
+	}
+}
+
+func TestOverwriteKeepsEveryCopy(t *testing.T) {
+	f := newFixture(t)
+	f.write("/f", 10, 1, 2)
+	f.edit("/f", func(_ *Tx, ino *Inode) { ino.Open(ino.Copies[0]) })
+	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Overwrite(newCopy(tx, 3)) })
+	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Seal(tx.Now) })
+	f.wantCopies("/f", nil, on{2, 1}, on{3})
+}
+
+func TestRenameOverInheritsTheVersion(t *testing.T) {
+	for _, open := range []bool{false, true} {
+		f := newFixture(t)
+		f.write("/f", 10, 1, 2)
+		f.write("/tmp", 20, 1)
+		old := f.stat("/f").ID
+		f.inUse[old] = open
+		f.must(f.rename(root, "/tmp", "/f"))
+		if open {
+			f.wantCopies("/f", on{1}, nil, nil)
+			f.must(f.ns.Update(f.share, func(tx *Tx) error { return tx.Purge(old, nil) }))
+		}
+		f.wantCopies("/f", on{1}, on{1, 2}, nil)
+		f.must(f.remove(root, "/f"))
+		if got := f.garbage(); !slices.Equal(got, on{1, 1, 2}) {
+			t.Errorf("garbage is on %v", got)
+		}
+	}
+}
+
+func TestSaveRefusesToLoseOrInventCopies(t *testing.T) {
+	f := newFixture(t)
+	f.write("/f", 10, 1)
+	f.write("/g", 10, 1)
+	taken := f.stat("/g").Copies[0]
+	for name, spoil := range map[string]func(*Tx, *Inode){
+		"the last copy":       func(_ *Tx, ino *Inode) { ino.Copies = nil },
+		"another file's":      func(_ *Tx, ino *Inode) { ino.Copies = append(ino.Copies, taken) },
+		"on the wrong volume": func(tx *Tx, ino *Inode) { ino.Copies[0] = Copy{Volume: 3, Object: tx.Reserve(2, 1)[0]} },
+		"an abandoned one": func(tx *Tx, ino *Inode) {
+			ino.Copies[0] = newCopy(tx, 2)
+			tx.Abandon(ino.Copies[0].Object, 0)
+		},
+	} {
+		if f.change("/f", func(tx *Tx, ino *Inode) error { spoil(tx, ino); return nil }) == nil {
+			t.Errorf("%s: saved", name)
+		}
+		f.wantCopies("/f", on{1}, nil, nil)
+	}
+}
+
+func TestCheckFindsDamage(t *testing.T) {
+	for table, want := range map[kv.Table]string{
+		tNames: "claims a name", tCookies: "claims a name", tLinks: "links", tOnVolume: "volume index",
+		tDue: "due index", tInodes: "index has", tUsage: "counters", tGarbage: "counters",
+	} {
+		f := addFixture(t, openStore(t), "ai")
+		f.write("/f", 10, 1)
+		f.write("/g", 10, 1)
+		f.must(f.link("/f", "/h"))
+		f.must(f.remove(root, "/g"))
+		f.check()
+		f.must(f.store.Update(func(w kv.Writer) error {
+			var last []byte
+			for k := range w.Scan(table, nil, nil) {
+				last = slices.Clone(k)
+			}
+			w.Delete(table, last)
+			return nil
+		}))
+		if got := strings.Join(f.faults(), "\n"); !strings.Contains(got, want) {
+			t.Errorf("with a key gone from table %d, want %q in %q", table, want, got)
+		}
+	}
+}
+
+// What is stored must stay readable, so this record may never change.
+const storedRecord = "ff1fed330102030906000000012a05f20511050805120a0c000009000000000001130980a8d6b907036668002011031b0f0d" +
+	"190500000d0000000000011a0d80a8d6b907036668000b150500000b000000000001160b80a8d6b90703666800070174000000000000000813"
+
+func TestRecordFormat(t *testing.T) {
+	id := ShareID(3).id
+	at := func(seconds int64) time.Time { return time.Unix(seconds, 5) }
+	contents := func(n int64) Contents {
+		return Contents{n, at(-n), uint64(n) << 40, []Copy{{VolumeID(n), uint64(id(uint64(n))), "fh\x00", 2e9, n == 9}}}
+	}
+	ino := &Inode{
+		ID: id(100), Type: Regular, Mode: 0o4755, UID: 1, GID: 2, Links: 3, Atime: at(4), Ctime: at(5), Parent: id(6),
+		Device: 7, Target: "t", Verifier: 8, Contents: contents(9), Version: 10, Kept: new(contents(11)), Writer: 12,
+		Intent: &Intent{contents(13), true, true, -14, 15}, Safe: true, Due: time.UnixMilli(16), Walked: 17,
+		cookie: 18, successor: id(19),
+	}
+	if got := hex.EncodeToString(ino.encode()); got != storedRecord {
+		t.Errorf("encoded as %s", got)
+	}
+	record, _ := hex.DecodeString(storedRecord)
+	if got, ok := decodeInode(ino.ID, record); !ok || !reflect.DeepEqual(got, ino) {
+		t.Errorf("decoded as %+v", got)
+	}
+	for n := range record {
+		if _, ok := decodeInode(ino.ID, record[:n]); ok {
+			t.Errorf("its first %d bytes decode", n)
+		}
+	}
+}
+
+func TestNewerFormatIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.must(f.store.Update(func(w kv.Writer) error {
+		w.Put(tCluster, keyFormat, []byte{format + 1})
+		return nil
+	}))
+	if _, err := Open(f.store, time.Now); err == nil || !strings.Contains(err.Error(), "run a newer mds") {
+		t.Errorf("got %v", err)
+	}
+}
