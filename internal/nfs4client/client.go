@@ -1,0 +1,236 @@
+package nfs4client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/rpc"
+)
+
+// ErrUnmounted ends the calls on a Client that has been unmounted or abandoned.
+var ErrUnmounted = errors.New("the client is no longer mounted")
+
+// Options configure a Client. Callbacks that are set replace the Client's own. A zero Verifier
+// is replaced by a random one.
+type Options struct {
+	Config
+	// Root is the path on the server that is mounted.
+	Root string
+	// DataServer connects to a device that a layout names. If nil, all I/O goes through the mds.
+	DataServer func(Device) (DataServer, error)
+	// Renew is how often the lease is renewed; by default, three times in each.
+	Renew time.Duration
+	// NoDelegations declines delegations.
+	NoDelegations bool
+}
+
+// Client is a mount. Its methods are safe for concurrent use, and take paths below its root.
+//
+// A node's writing lock comes before its mu. Client.mu is a leaf.
+type Client struct {
+	opts    Options
+	root    Handle
+	ctx     context.Context // ends with the mount
+	stop    context.CancelCauseFunc
+	tasks   sync.WaitGroup
+	session atomic.Pointer[Session]
+	// recovering holds a token while the session is being replaced.
+	recovering chan struct{}
+	owners     atomic.Uint64 // each open has its own
+	returns    atomic.Uint64 // counts layouts given back
+
+	mu      sync.Mutex
+	files   map[*File]bool
+	nodes   map[Handle]*node
+	servers map[DeviceID]DataServer
+}
+
+// Mount connects to a server, waiting for it until ctx ends.
+func Mount(ctx context.Context, opts Options) (*Client, error) {
+	c := &Client{
+		opts: opts, recovering: make(chan struct{}, 1),
+		files: make(map[*File]bool), nodes: make(map[Handle]*node), servers: make(map[DeviceID]DataServer),
+	}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	c.opts.Verifier = cmp.Or(opts.Verifier, rand.Uint64())
+	c.answerCallbacks(&c.opts.Callbacks)
+	lookup := new(Compound).PutRootFH().Lookup(split(opts.Root)...)
+	root := lookup.GetAttr(nfs4.AttrFileHandle, nfs4.AttrLeaseTime)
+	err := c.recover(ctx, nil)
+	if err == nil {
+		err = c.Do(ctx, lookup)
+	}
+	if err != nil {
+		c.Abandon()
+		return nil, err
+	}
+	c.root = root.Handle
+	c.spawn(func() { c.renew(cmp.Or(opts.Renew, max(root.Lease, time.Second)/3)) })
+	return c, nil
+}
+
+// Root returns the handle of the mounted folder.
+func (c *Client) Root() Handle { return c.root }
+
+// Session returns the session now in use.
+func (c *Client) Session() *Session { return c.session.Load() }
+
+// Abandon stops the client and tells the server nothing, as if its host had died.
+func (c *Client) Abandon() {
+	c.locked(func() { c.stop(ErrUnmounted) })
+	c.recovering <- struct{}{}
+	if s := c.Session(); s != nil {
+		s.Close()
+	}
+	<-c.recovering
+	c.tasks.Wait()
+}
+
+// Unmount closes the files that are still open, and has the server forget the client.
+func (c *Client) Unmount(ctx context.Context) (err error) {
+	defer c.Abandon()
+	for _, f := range c.openFiles() {
+		err = errors.Join(err, f.Close(ctx))
+	}
+	// This finds a session that the server still knows, and nothing may start another after it.
+	if lost := c.Do(ctx, new(Compound)); lost != nil {
+		return errors.Join(err, lost)
+	}
+	c.locked(func() { c.stop(ErrUnmounted) })
+	c.tasks.Wait()
+	s := c.Session()
+	return errors.Join(err,
+		s.Conn().Do(ctx, new(Compound).DestroySession(s.ID)),
+		s.Conn().Do(ctx, new(Compound).DestroyClientID(s.Client.ClientID)))
+}
+
+func (c *Client) locked(fn func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	fn()
+}
+
+func (c *Client) spawn(task func()) {
+	c.locked(func() {
+		if c.ctx.Err() == nil {
+			c.tasks.Go(task)
+		}
+	})
+}
+
+func (c *Client) openFiles() (files []*File) {
+	c.locked(func() {
+		for f := range c.files {
+			files = append(files, f)
+		}
+	})
+	return files
+}
+
+func (c *Client) renew(interval time.Duration) {
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
+	for c.ctx.Err() == nil {
+		select {
+		case <-tick.C:
+		case <-c.Session().Conn().Done(): // without a connection no recall arrives
+		case <-c.ctx.Done():
+		}
+		if err := c.try(c.ctx, new(Compound)); err != nil {
+			_ = (&backoff{lastPause}).pause(c.ctx, err)
+		}
+	}
+}
+
+// Do runs a compound, across reconnections and restarts and for as long as the server says to wait.
+// After a restart it may run twice.
+func (c *Client) Do(ctx context.Context, compound *Compound) error {
+	return retry(ctx, func() error { return c.try(ctx, compound) })
+}
+
+// try runs a compound once. If the session was lost, it starts another and returns errAgain.
+func (c *Client) try(ctx context.Context, compound *Compound) error {
+	if c.ctx.Err() != nil {
+		return ErrUnmounted
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.ctx, func() { cancel(ErrUnmounted) })()
+	s := c.Session()
+	err := s.insist(ctx, compound)
+	if !errors.Is(err, nfs4.ErrBadSession) {
+		return err
+	}
+	return cmp.Or(c.recover(ctx, s), errAgain)
+}
+
+// change runs a compound that must not run twice.
+func (c *Client) change(ctx context.Context, compound *Compound) error {
+	compound.CacheThis = true
+	return c.Do(ctx, compound)
+}
+
+// recover replaces a session that the server no longer knows, unless another caller has.
+func (c *Client) recover(ctx context.Context, lost *Session) error {
+	select {
+	case c.recovering <- struct{}{}:
+		defer func() { <-c.recovering }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if c.Session() != lost {
+		return nil
+	}
+	if lost != nil {
+		lost.Close()
+	}
+	return retry(ctx, func() error {
+		if c.ctx.Err() != nil {
+			return ErrUnmounted
+		}
+		err := c.establish(ctx, lost)
+		_, unreachable := errors.AsType[*net.OpError](err)
+		if unreachable || errors.Is(err, rpc.ErrClosed) || isAny(err, nfs4.ErrBadSession, nfs4.ErrStaleClientID) {
+			return errors.Join(errAgain, err)
+		}
+		return err
+	})
+}
+
+// establish starts a session. If the server has forgotten the client, it reclaims the open files;
+// one that it is refused is opened anew when it is next used. Layouts and delegations lapse.
+func (c *Client) establish(ctx context.Context, lost *Session) error {
+	s, err := Connect(ctx, c.opts.Config)
+	if err != nil {
+		return err
+	}
+	if lost == nil || lost.Client.ClientID != s.Client.ClientID {
+		err = c.reclaim(ctx, s)
+	}
+	if err != nil {
+		s.Close()
+		return err
+	}
+	c.session.Store(s)
+	return nil
+}
+
+func (c *Client) reclaim(ctx context.Context, s *Session) error {
+	for _, f := range c.openFiles() {
+		err := f.claim(nfs4.ClaimPrevious, func(open *Compound) error { return s.Do(ctx, open) })
+		if err != nil && (!failedAt(err, nfs4.OpOpen) || passing(err)) {
+			return err
+		}
+	}
+	if err := s.Do(ctx, new(Compound).ReclaimComplete()); !errors.Is(err, nfs4.ErrCompleteAlready) {
+		return err
+	}
+	return nil
+}

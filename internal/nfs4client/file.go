@@ -1,0 +1,202 @@
+package nfs4client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+)
+
+// maxIO bounds one READ or WRITE.
+const maxIO = 1 << 20
+
+// File is an open file.
+type File struct {
+	// Opened holds its attributes when it was opened.
+	Opened Attrs
+
+	*node
+	owner   string
+	access  nfs4.Share
+	stable  bool
+	stateID atomic.Pointer[nfs4.StateID]
+}
+
+// Open opens a file. Of package os's flags it heeds the access mode, O_CREATE, O_EXCL, O_TRUNC and O_SYNC.
+func (c *Client) Open(ctx context.Context, name string, flags int, mode uint32) (*File, error) {
+	dir, base := path.Split(name)
+	args := c.openArgs(base, flags, mode)
+	open := c.At(dir)
+	opened, handle, attrs := open.Open(args), open.GetFH(), open.GetAttr()
+	layout := new(Layout)
+	if c.opts.DataServer != nil {
+		layout = open.LayoutGet(nfs4.CurrentStateID, modeFor(args.Access))
+	}
+	open.CacheThis = true
+	returns := c.returns.Load()
+	err := retry(ctx, func() error {
+		if err := c.try(ctx, open); !failedAt(err, nfs4.OpLayoutGet) {
+			return err
+		}
+		return nil // the first I/O asks again
+	})
+	if *handle == "" {
+		return nil, err
+	}
+	f := &File{Opened: *attrs, node: c.acquire(*handle), owner: args.Owner, access: args.Access, stable: flags&os.O_SYNC != 0}
+	f.stateID.Store(&opened.StateID)
+	c.locked(func() { c.files[f] = true })
+	f.adopt(opened, attrs, layout, returns)
+	if err == nil && flags&os.O_TRUNC != 0 && !args.Create {
+		err = f.Truncate(ctx, 0)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close(ctx))
+	}
+	return f, nil
+}
+
+func (c *Client) openArgs(name string, flags int, mode uint32) OpenArgs {
+	a := OpenArgs{Owner: strconv.FormatUint(c.owners.Add(1), 10), Name: name, Access: nfs4.ShareRead}
+	switch {
+	case flags&os.O_RDWR != 0:
+		a.Access = nfs4.ShareBoth
+	case flags&os.O_WRONLY != 0:
+		a.Access = nfs4.ShareWrite
+	}
+	if c.opts.NoDelegations {
+		a.Want = nfs4.WantNone
+	}
+	a.Create, a.Attrs.Mode = flags&os.O_CREATE != 0, &mode
+	if flags&os.O_EXCL != 0 {
+		a.How, a.Verifier = nfs4.CreateExclusive41, rand.Uint64()
+	} else if flags&os.O_TRUNC != 0 {
+		a.Attrs.Size = new(int64(0))
+	}
+	return a
+}
+
+func modeFor(access nfs4.Share) nfs4.IOMode {
+	if access&nfs4.ShareWrite != 0 {
+		return nfs4.IOReadWrite
+	}
+	return nfs4.IORead
+}
+
+// Handle returns the file's handle.
+func (f *File) Handle() Handle { return f.handle }
+
+// StateID returns the stateid of the open.
+func (f *File) StateID() nfs4.StateID { return *f.stateID.Load() }
+
+// claim opens the file again by its handle.
+func (f *File) claim(claim uint32, send func(*Compound) error) error {
+	open := At(f.handle)
+	opened := open.Open(OpenArgs{Owner: f.owner, Access: f.access, Claim: claim, Want: nfs4.WantNone})
+	err := send(open)
+	if err == nil {
+		f.stateID.Store(&opened.StateID)
+	}
+	return err
+}
+
+// try sends one operation under the open. If the server has lost that, it opens the file again and
+// returns errAgain.
+func (f *File) try(ctx context.Context, build func(*Compound, nfs4.StateID)) error {
+	compound := At(f.handle)
+	build(compound, f.StateID())
+	err := f.client.try(ctx, compound)
+	if !isAny(err, nfs4.ErrBadStateID, nfs4.ErrOldStateID, nfs4.ErrExpired) {
+		return err
+	}
+	return cmp.Or(f.claim(nfs4.ClaimFH, func(open *Compound) error { return f.client.try(ctx, open) }), errAgain)
+}
+
+// Do runs the operations that build appends at the file, after this client's own writes.
+func (f *File) Do(ctx context.Context, build func(c *Compound, open nfs4.StateID)) error {
+	if err := f.Sync(ctx); err != nil {
+		return err
+	}
+	return retry(ctx, func() error { return f.try(ctx, build) })
+}
+
+// Stat describes the file, with this client's own writes.
+func (f *File) Stat(ctx context.Context) (Attrs, error) { return f.client.stat(ctx, At(f.handle)) }
+
+// SetAttr changes the file's attributes.
+func (f *File) SetAttr(ctx context.Context, attrs NewAttrs) error {
+	return f.Do(ctx, func(c *Compound, open nfs4.StateID) {
+		c.CacheThis = true
+		c.SetAttr(open, attrs)
+	})
+}
+
+// Truncate sets the file's size.
+func (f *File) Truncate(ctx context.Context, size int64) error {
+	return f.SetAttr(ctx, NewAttrs{Size: &size})
+}
+
+// ReadAt fills p. It returns fewer bytes, and no error, only at the end of the file.
+func (f *File) ReadAt(ctx context.Context, p []byte, offset int64) (n int, err error) {
+	if err := f.Datasync(ctx); err != nil {
+		return 0, err
+	}
+	for eof := false; n < len(p) && !eof && err == nil; {
+		err = retry(ctx, func() (err error) {
+			var got int
+			got, eof, err = f.readSome(ctx, p[n:min(n+maxIO, len(p))], offset+int64(n))
+			n += got
+			return err
+		})
+	}
+	return n, err
+}
+
+func (f *File) readSome(ctx context.Context, p []byte, offset int64) (n int, eof bool, err error) {
+	if n, err = f.readDirect(ctx, p, offset); !errors.Is(err, errNoLayout) {
+		return n, n < len(p), err
+	}
+	var data *Data
+	err = f.try(ctx, func(c *Compound, open nfs4.StateID) { data = c.Read(open, uint64(offset), uint32(len(p))) })
+	return copy(p, data.Bytes), data.EOF, err
+}
+
+// ReadAll reads from the start of the file to its end.
+func (f *File) ReadAll(ctx context.Context) (all []byte, err error) {
+	for step := int(min(f.Opened.Size, 1<<30)) + 1; ; step *= 2 {
+		all = slices.Grow(all, step)
+		n, err := f.ReadAt(ctx, all[len(all):len(all)+step], int64(len(all)))
+		if all = all[:len(all)+n]; err != nil || n < step {
+			return all, err
+		}
+	}
+}
+
+// Close makes the file's writes durable, and ends the open even if that fails.
+func (f *File) Close(ctx context.Context) error {
+	c := f.client
+	err := f.Sync(ctx)
+	var open, last bool
+	c.locked(func() {
+		open = c.files[f]
+		delete(c.files, f)
+	})
+	if !open {
+		return os.ErrClosed
+	}
+	defer c.release(f.node)
+	last = !slices.ContainsFunc(c.openFiles(), func(other *File) bool { return other.node == f.node })
+	f.closing(ctx, f, last)
+	// An open that the server has lost is closed already.
+	if closed := c.change(ctx, At(f.handle).Close(f.StateID())); !isAny(closed, nfs4.ErrBadStateID, nfs4.ErrExpired) {
+		return errors.Join(err, closed)
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package nfs4client
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+)
+
+// node is what a client holds on one file, whichever opens it came by.
+type node struct {
+	client *Client
+	handle Handle
+
+	// Client.mu guards these.
+	users     int
+	delegated *delegation
+
+	// writing orders writes and syncs. It is held while the mds may be waiting for a recall.
+	writing sync.Mutex
+	// mu is held to get, use or return the layout, so a recall waits for the I/O in flight.
+	mu       sync.Mutex
+	layout   *heldLayout
+	unstable []*write
+}
+
+type delegation struct {
+	id     nfs4.StateID
+	change uint64
+	size   int64
+}
+
+func (c *Client) acquire(h Handle) (n *node) {
+	c.locked(func() {
+		if c.nodes[h] == nil {
+			c.nodes[h] = &node{client: c, handle: h}
+		}
+		n = c.nodes[h]
+		n.users++
+	})
+	return n
+}
+
+func (c *Client) release(n *node) {
+	c.locked(func() {
+		if n.users--; n.users == 0 && n.layout == nil && n.delegated == nil {
+			delete(c.nodes, n.handle)
+		}
+	})
+}
+
+// adopt keeps what came with an OPEN. If any layout was returned meanwhile, this one may have been
+// too, by a recall that overtook it. It is then dropped, as Linux would.
+func (n *node) adopt(opened *Opened, attrs *Attrs, layout *Layout, returnsBefore uint64) {
+	if opened.DelegationID != (nfs4.StateID{}) {
+		n.client.locked(func() { n.delegated = &delegation{opened.DelegationID, attrs.Change, attrs.Size} })
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(layout.Mirrors) > 0 && n.client.returns.Load() == returnsBefore {
+		n.keep(layout)
+	}
+}
+
+// closing forgets the writes of an open that could not sync them, and honours return-on-close.
+func (n *node) closing(ctx context.Context, f *File, last bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.unstable = slices.DeleteFunc(n.unstable, func(w *write) bool { return w.file == f })
+	if l := n.held(); last && l != nil && l.returnOnClose {
+		n.giveBack(ctx, l.stateID)
+	}
+}
+
+func (c *Client) answerCallbacks(cb *Callbacks) {
+	if cb.Recall == nil {
+		cb.Recall = c.recallDelegation
+	}
+	if cb.LayoutRecall == nil {
+		cb.LayoutRecall = c.recallLayout
+	}
+	if cb.GetAttr == nil {
+		cb.GetAttr = c.describeDelegated
+	}
+}
+
+// recallDelegation has nothing to flush or to claim: every open and every write is sent at once.
+func (c *Client) recallDelegation(h Handle, id nfs4.StateID) nfs4.Status {
+	c.spawn(func() {
+		n := c.acquire(h)
+		defer c.release(n)
+		c.locked(func() {
+			if n.delegated != nil && n.delegated.id == id {
+				n.delegated = nil
+			}
+		})
+		_ = c.change(c.ctx, At(h).DelegReturn(id)) // at worst it has gone already
+	})
+	return nfs4.OK
+}
+
+// describeDelegated says that nothing has changed that the server cannot see for itself.
+func (c *Client) describeDelegated(h Handle) (change uint64, size int64, status nfs4.Status) {
+	status = nfs4.ErrBadHandle
+	c.locked(func() {
+		if n := c.nodes[h]; n != nil && n.delegated != nil {
+			change, size, status = n.delegated.change, n.delegated.size, nfs4.OK
+		}
+	})
+	return change, size, status
+}
+
+// recallLayout always promises a return, since the layout's grant may still be on its way.
+func (c *Client) recallLayout(h Handle, id nfs4.StateID, _ nfs4.IOMode) nfs4.Status {
+	c.spawn(func() {
+		n := c.acquire(h)
+		defer c.release(n)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.giveBack(c.ctx, id)
+	})
+	return nfs4.OK
+}

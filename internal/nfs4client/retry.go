@@ -1,0 +1,60 @@
+package nfs4client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+)
+
+const (
+	firstPause = time.Millisecond
+	lastPause  = 100 * time.Millisecond
+)
+
+// errAgain asks for another try, after a data server has failed or state has been recovered.
+var errAgain = errors.New("still trying")
+
+type backoff struct{ last time.Duration }
+
+// pause waits, for longer each time. If ctx ends, its error also names the reason for waiting.
+func (b *backoff) pause(ctx context.Context, why error) error {
+	b.last = min(max(2*b.last, firstPause), lastPause)
+	timer := time.NewTimer(b.last)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+	}
+	if why == nil {
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("%w, while waiting out: %s", context.Cause(ctx), why.Error())
+}
+
+func isAny(err error, statuses ...nfs4.Status) bool {
+	status, ok := errors.AsType[nfs4.Status](err)
+	return ok && slices.Contains(statuses, status)
+}
+
+func passing(err error) bool {
+	return errors.Is(err, errAgain) ||
+		isAny(err, nfs4.ErrDelay, nfs4.ErrGrace, nfs4.ErrLayoutTryLater, nfs4.ErrRecallConflict, nfs4.ErrRetryUncachedRep)
+}
+
+// retry runs fn until its outcome is not one that will pass.
+func retry(ctx context.Context, fn func() error) error {
+	for wait := new(backoff); ; {
+		err := fn()
+		if !passing(err) {
+			return err
+		}
+		if err := wait.pause(ctx, err); err != nil {
+			return err
+		}
+	}
+}

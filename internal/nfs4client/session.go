@@ -1,0 +1,167 @@
+package nfs4client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/rpc"
+)
+
+var defaultBack = nfs4.ChannelAttrs{MaxRequest: 4096, MaxReply: 4096, MaxOps: 2, Slots: 16}
+
+// Session runs compounds in slots, each at most once (RFC 8881, section 2.10).
+type Session struct {
+	Created
+	Client Exchanged
+
+	free    chan *slot
+	conn    atomic.Pointer[Conn]
+	dialing sync.Mutex // held to replace conn
+}
+
+type slot struct {
+	id, last uint32
+	// unanswered counts the requests since the last one that the server is known to have seen.
+	unanswered uint32
+}
+
+// Connect dials, introduces the client and starts a session. Before it takes any new state, a new
+// client must send RECLAIM_COMPLETE.
+func Connect(ctx context.Context, config Config) (*Session, error) {
+	conn, err := Dial(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	s, err := conn.NewSession(ctx)
+	if err != nil {
+		conn.Close()
+	}
+	return s, err
+}
+
+// NewSession sends EXCHANGE_ID and CREATE_SESSION.
+func (c *Conn) NewSession(ctx context.Context) (*Session, error) {
+	var exchange, create Compound
+	client := exchange.ExchangeID(c.config.Owner, c.config.Verifier, nfs4.ExchangeUsePNFSMDS)
+	if err := c.Do(ctx, &exchange); err != nil {
+		return nil, err
+	}
+	fore, flags := c.config.Fore, uint32(nfs4.SessionBackChannel)
+	if c.config.NoBackChannel {
+		flags = 0
+	}
+	created := create.CreateSession(client.ClientID, client.Sequence, flags, nfs4.ChannelAttrs{
+		MaxRequest: cmp.Or(fore.MaxRequest, rpc.MaxRecord), MaxReply: cmp.Or(fore.MaxReply, rpc.MaxRecord),
+		MaxCachedReply: cmp.Or(fore.MaxCachedReply, 8<<10), MaxOps: cmp.Or(fore.MaxOps, 64), Slots: cmp.Or(fore.Slots, 64),
+	}, defaultBack)
+	if err := c.Do(ctx, &create); err != nil {
+		return nil, err
+	}
+	s := &Session{Created: *created, Client: *client, free: make(chan *slot, min(created.Fore.Slots, cmp.Or(fore.Slots, 64)))}
+	s.conn.Store(c)
+	for id := range cap(s.free) {
+		s.free <- &slot{id: uint32(id)}
+	}
+	return s, nil
+}
+
+// Conn returns the connection that the session now uses.
+func (s *Session) Conn() *Conn { return s.conn.Load() }
+
+// Close drops the connection and tells the server nothing, as a client that dies.
+func (s *Session) Close() {
+	s.dialing.Lock()
+	defer s.dialing.Unlock()
+	s.Conn().Close()
+}
+
+// Reconnect replaces the connection if it has ended, and binds the back channel to the new one.
+func (s *Session) Reconnect(ctx context.Context) error {
+	s.dialing.Lock()
+	defer s.dialing.Unlock()
+	old := s.Conn()
+	if old.Err() == nil {
+		return nil
+	}
+	conn, err := Dial(ctx, old.config)
+	if err != nil {
+		return err
+	}
+	if err := conn.Do(ctx, new(Compound).BindConnToSession(s.ID)); err != nil {
+		conn.Close()
+		return err
+	}
+	s.conn.Store(conn)
+	return nil
+}
+
+// Do sends a compound once, behind a SEQUENCE on a free slot.
+func (s *Session) Do(ctx context.Context, c *Compound) error {
+	return s.inSlot(ctx, c, s.Replay)
+}
+
+// Replay sends a compound on the slot and with the sequence number in its Sequenced field.
+func (s *Session) Replay(ctx context.Context, c *Compound) error {
+	var head Compound
+	got := head.Sequence(s.ID, c.Sequenced.Slot, c.Sequenced.Sequence, c.CacheThis)
+	err := s.Conn().send(ctx, c.Cred, append(head.ops, c.ops...))
+	c.Sequenced.Flags = got.Flags
+	return err
+}
+
+// inSlot holds a slot while send runs, and works out its next sequence number.
+func (s *Session) inSlot(ctx context.Context, c *Compound, send func(context.Context, *Compound) error) error {
+	var slot *slot
+	select {
+	case slot = <-s.free:
+		defer func() { s.free <- slot }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	for {
+		c.Sequenced = Sequenced{Slot: slot.id, Sequence: slot.last + 1}
+		err := send(ctx, c)
+		refused, answered := errors.AsType[*OpError](err)
+		switch {
+		case err != nil && !answered: // it may have arrived, so its number is never used for another
+			slot.last, slot.unanswered = slot.last+1, slot.unanswered+1
+		case err == nil || refused.Op != nfs4.OpSequence && refused.Op != 0:
+			slot.last, slot.unanswered = slot.last+1, 0
+		case refused.Status == nfs4.ErrSeqMisordered && slot.unanswered > 0:
+			slot.last, slot.unanswered = slot.last-1, slot.unanswered-1
+			continue
+		}
+		return err
+	}
+}
+
+// insist is Do, and after losing the connection sends the same request again on a new one, until
+// the server answers it or no longer knows the session.
+func (s *Session) insist(ctx context.Context, c *Compound) error {
+	return s.inSlot(ctx, c, func(ctx context.Context, c *Compound) error {
+		for wait := new(backoff); ; {
+			err := s.Replay(ctx, c)
+			if errors.Is(err, rpc.ErrClosed) {
+				if err = s.Reconnect(ctx); err == nil {
+					continue
+				} else if errors.Is(err, nfs4.ErrBadSession) {
+					return err
+				}
+			} else if !failedAt(err, nfs4.OpSequence) || !errors.Is(err, nfs4.ErrDelay) { // or it is still running
+				return err
+			}
+			if err := wait.pause(ctx, nil); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func failedAt(err error, op nfs4.Op) bool {
+	e, ok := errors.AsType[*OpError](err)
+	return ok && e.Op == op
+}
