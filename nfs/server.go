@@ -54,8 +54,10 @@ type Options struct {
 	Shares    []Share
 	Placer    Placer
 	Lease     time.Duration
-	Owners    tiers.OwnerRange
-	Log       *slog.Logger
+	// Tick and Settle are for tests, and mean what they do in policies.Timing.
+	Tick, Settle time.Duration
+	Owners       tiers.OwnerRange
+	Log          *slog.Logger
 }
 
 // Server serves one namespace.
@@ -84,6 +86,7 @@ func New(opts Options) (*Server, error) {
 	}
 	s.data = data.New(data.Options{
 		Namespace: s.ns, Volumes: opts.Volumes, Shares: ids, Place: opts.Placer.Place, Owners: opts.Owners, Log: opts.Log,
+		Tick: opts.Tick, Settle: opts.Settle,
 	})
 	var err error
 	s.state, err = state.New(state.Options{Namespace: s.ns, Lease: opts.Lease, Handle: s.handle, Hooks: s.data, Log: opts.Log})

@@ -15,8 +15,6 @@ const (
 	// A cluster with more pools than this, one for each share on each volume, stocks them on first use.
 	maxEagerPools = 1024
 	poolWait      = 2 * time.Second
-	// settleTime is how long after a failed attempt an object may still appear.
-	settleTime = 2 * time.Minute
 )
 
 func (m *Manager) stockPools() {
@@ -73,7 +71,7 @@ func (m *Manager) reserve(share namespace.ShareID, v *volume, n int) (objects []
 func (m *Manager) abandon(share namespace.ShareID, objects ...uint64) {
 	_ = m.ns.Update(share, func(tx *namespace.Tx) error {
 		for _, object := range objects {
-			tx.Abandon(object, settleTime)
+			tx.Abandon(object, m.opts.Settle)
 		}
 		return nil
 	})

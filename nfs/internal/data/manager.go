@@ -9,6 +9,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -23,8 +24,8 @@ import (
 	"github.com/terracefs/terrace/tiers"
 )
 
-// sweepInterval is how often open and nameless files are looked at, in case no event came for them.
-const sweepInterval = 3 * time.Second
+// sweepTicks is how often open and nameless files are looked at, in case no event came for them.
+const sweepTicks = 3
 
 // ErrLost means that no good copy of a file is left.
 var ErrLost = errors.New("no good copy of the file is left")
@@ -39,7 +40,11 @@ type Options struct {
 	Shares    []namespace.ShareID
 	Place     PlaceFunc
 	Owners    tiers.OwnerRange
-	Log       *slog.Logger
+	// Tick is the unit of the Manager's own pauses: a second by default.
+	Tick time.Duration
+	// Settle is how long after a failed attempt an object may still appear: two minutes by default.
+	Settle time.Duration
+	Log    *slog.Logger
 }
 
 // Manager looks after the contents of all files.
@@ -65,6 +70,7 @@ type Manager struct {
 
 // New returns a Manager, which needs Attach before use.
 func New(opts Options) *Manager {
+	opts.Tick, opts.Settle = cmp.Or(opts.Tick, time.Second), cmp.Or(opts.Settle, 2*time.Minute)
 	m := &Manager{
 		opts: opts, ns: opts.Namespace, ahead: newReadAhead(), sweep: make(chan struct{}, 1),
 		files: make(map[namespace.ID]*file), volumes: make(map[namespace.VolumeID]*volume),
@@ -82,7 +88,7 @@ func (m *Manager) Attach(clients *state.Table) {
 // Run stocks the pools, and seals and purges files in the background, until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
 	m.stockPools()
-	tick := time.NewTicker(sweepInterval)
+	tick := time.NewTicker(sweepTicks * m.opts.Tick)
 	defer tick.Stop()
 	for ctx.Err() == nil {
 		var graceOver <-chan struct{}

@@ -85,6 +85,9 @@ func (m *Manager) duplicate(from source, size int64, want uint64, p placement) (
 	return c, uint64(sum), err
 }
 
+// writerTicks is how long a copy that was brought back is kept for its writer.
+const writerTicks = 60
+
 // bringBack gives a sealed file that is only in S3 a copy that can be written.
 func (m *Manager) bringBack(id namespace.ID, who Actor) error {
 	ino, err := m.ns.Inode(id)
@@ -109,7 +112,7 @@ func (m *Manager) bringBack(id namespace.ID, who Actor) error {
 	_, err = m.changeSealed(ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
 		ino.Copies, ino.Checksum = append(ino.Copies, c), sum
 		// The objectives may forbid this copy. They get their say if the writer does not turn up.
-		ino.MakeDue(tx.Now.Add(time.Minute))
+		ino.MakeDue(tx.Now.Add(writerTicks * m.opts.Tick))
 		return nil
 	})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // linger is how long a client that has closed a file may keep the means to write it.
-const linger = 700 * time.Millisecond
+func (m *Manager) linger() time.Duration { return m.opts.Tick * 7 / 10 }
 
 // Idle seals a file that nobody writes any more, or purges one with no name, in the background.
 func (m *Manager) Idle(id namespace.ID) {
@@ -108,7 +108,7 @@ func (m *Manager) untrack(f *file) error {
 // recallWriters takes back the delegation first: the file may be open under it, in which case its
 // holder now says so and keeps its layout.
 func (m *Manager) recallWriters(f *file, idleSince time.Time) error {
-	if time.Since(idleSince) < linger {
+	if time.Since(idleSince) < m.linger() {
 		return &later.Error{Why: "the writer may come back", Ready: m.ctx.Done()}
 	}
 	if err := m.clients.RecallWriteDelegation(f.id); err != nil {
