@@ -52,8 +52,11 @@ func (ino *Inode) privileges() uint32 {
 	return ino.Mode & (modeSetuid | modeSetgid)
 }
 
+// Privileged reports whether the file runs as its owner or group.
+func (ino *Inode) Privileged() bool { return ino.privileges() != 0 }
+
 // WriteDropsPrivileges reports whether a write by the user must clear setuid or setgid.
-func (c Cred) WriteDropsPrivileges(ino *Inode) bool { return !c.root() && ino.privileges() != 0 }
+func (c Cred) WriteDropsPrivileges(ino *Inode) bool { return !c.root() && ino.Privileged() }
 
 // DropPrivileges clears setuid and setgid, as a write or a change of owner does.
 func (ino *Inode) DropPrivileges() { ino.Mode &^= ino.privileges() }

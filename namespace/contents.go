@@ -14,6 +14,8 @@ type Contents struct {
 	// Checksum is zero until a mover has computed it.
 	Checksum uint64
 	Copies   []Copy
+	// Safe is the last verdict on whether the version would survive the loss of a host.
+	Safe bool
 }
 
 // Copy is an object on a volume.
@@ -65,7 +67,7 @@ func (c *Contents) Drop(object uint64) {
 // Open records the intent to write one copy of a sealed file, or a fresh one if the file is empty.
 // From here on only that copy is read.
 func (ino *Inode) Open(writable Copy) {
-	base := ino.Contents
+	base := ino.retired()
 	base.Drop(writable.Object)
 	ino.Intent = &Intent{Base: base, Written: len(ino.Copies) == 0}
 	ino.Copies, ino.Checksum, ino.Safe = []Copy{writable}, 0, false
@@ -75,7 +77,7 @@ func (ino *Inode) Open(writable Copy) {
 func (ino *Inode) Overwrite(fresh Copy) {
 	switch {
 	case ino.Intent == nil:
-		ino.Intent = &Intent{Base: ino.Contents}
+		ino.Intent = &Intent{Base: ino.retired()}
 	case !ino.Intent.Written && !ino.Intent.Tainted:
 		ino.Intent.Base.Copies = append(ino.Intent.Base.Copies, ino.Copies...)
 	}
@@ -89,10 +91,7 @@ func (ino *Inode) Seal(now time.Time) {
 	base := ino.Intent.Base
 	if ino.Intent.Written {
 		ino.Version++
-		// A version that still has a kept one was never safe, so the kept one is the one to hold.
-		if ino.Kept == nil && len(base.Copies) > 0 {
-			ino.Kept = &base
-		}
+		ino.Kept = worthKeeping(&base, ino.Kept)
 	} else {
 		ino.Copies, ino.Checksum = append(ino.Copies, base.Copies...), base.Checksum
 	}
@@ -112,19 +111,38 @@ func (ino *Inode) Recover(now time.Time) {
 	ino.MakeDue(now)
 }
 
+// retired returns a version as it is held once it is no longer current. The verdict on it lags
+// behind its copies, so a second good copy counts as safety too.
+func (c *Contents) retired() Contents {
+	version := *c
+	version.Safe = c.Safe || len(slices.DeleteFunc(slices.Clone(c.Copies), Copy.damaged)) > 1
+	return version
+}
+
+func (c Copy) damaged() bool { return c.Damaged }
+
+// worthKeeping chooses between two old versions, either of which may be nil: the newer, unless
+// only the older was safe.
+func worthKeeping(newer, older *Contents) *Contents {
+	usable := newer != nil && slices.ContainsFunc(newer.Copies, func(c Copy) bool { return !c.Damaged })
+	if usable && (older == nil || newer.Safe || !older.Safe) {
+		return newer
+	}
+	return older
+}
+
 // lastSafe returns the version that a file which replaces this one should keep.
 func (ino *Inode) lastSafe() *Contents {
-	version := ino.Contents
-	switch {
-	case ino.Kept != nil:
-		return ino.Kept
-	case ino.Intent != nil:
-		version = ino.Intent.Base
+	if ino.Intent != nil {
+		return worthKeeping(&ino.Intent.Base, ino.Kept)
 	}
-	if len(version.Copies) == 0 {
-		return nil
-	}
-	return &version
+	return worthKeeping(new(ino.retired()), ino.Kept)
+}
+
+// awaitsSeal reports whether a file that was renamed over must be sealed to learn what it leaves to
+// its successor: its one copy may still be the version that was opened.
+func (ino *Inode) awaitsSeal() bool {
+	return ino.successor != 0 && ino.Intent != nil && !ino.Intent.Written
 }
 
 // Versions yields the current contents, and then any older ones that the file still holds.

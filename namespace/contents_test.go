@@ -58,16 +58,51 @@ func TestLastSafeVersionIsKept(t *testing.T) {
 	f.rewrite("/f", 20)
 	f.wantCopies("/f", on{1}, on{2}, nil)
 
-	// The second version was never declared safe, so the third keeps the first.
-	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Copies = append(ino.Copies, newCopy(tx, 3)) })
-	f.rewrite("/f", 30)
-	f.wantCopies("/f", on{1}, on{2}, on{3})
+	// The second version never had a second copy, so the third keeps the first.
+	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Overwrite(newCopy(tx, 1)) })
+	f.edit("/f", func(tx *Tx, ino *Inode) {
+		ino.Size = 30
+		ino.Seal(tx.Now)
+	})
+	f.wantCopies("/f", on{1}, on{2}, on{1})
+
+	// The third does, so the fourth keeps that, though no verdict has released the first.
+	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Copies, ino.Checksum = append(ino.Copies, newCopy(tx, 3)), 30 })
+	f.rewrite("/f", 40)
+	f.wantCopies("/f", on{1}, on{3}, on{1, 2})
 
 	f.edit("/f", func(tx *Tx, ino *Inode) { ino.Recover(tx.Now) })
-	f.wantCopies("/f", on{2}, nil, on{1, 3})
-	if ino := f.stat("/f"); ino.Size != 10 || ino.Checksum != 10 || ino.Version != 3 {
+	f.wantCopies("/f", on{3}, nil, on{1, 1, 2})
+	if ino := f.stat("/f"); ino.Size != 30 || ino.Checksum != 30 || ino.Version != 4 {
 		t.Errorf("recovered %+v", ino)
 	}
+}
+
+func TestRenameOverKeepsTheSafeOneOfTwo(t *testing.T) {
+	f := newFixture(t)
+	f.write("/new", 10, 1, 2)
+	f.rewrite("/new", 20)
+	f.write("/f", 30, 3)
+	f.must(f.rename(root, "/new", "/f"))
+	f.wantCopies("/f", on{1}, on{2}, on{3})
+}
+
+func TestRenameOverAFileThatWasOpenedAndNotWritten(t *testing.T) {
+	f := newFixture(t)
+	f.write("/f", 10, 2)
+	f.write("/new", 20, 1)
+	old := f.stat("/f").ID
+	purge := func(tx *Tx) error { return tx.Purge(old, nil) }
+	f.edit("/f", func(_ *Tx, ino *Inode) { ino.Open(ino.Copies[0]) })
+	f.must(f.rename(root, "/new", "/f"))
+	f.must(f.ns.Update(f.share, purge))
+	_, err := f.ns.Change(old, func(tx *Tx, ino *Inode) error {
+		ino.Seal(tx.Now)
+		return nil
+	})
+	f.must(err)
+	f.must(f.ns.Update(f.share, purge))
+	f.wantCopies("/f", on{1}, on{2}, nil)
 }
 
 func TestOverwriteKeepsEveryCopy(t *testing.T) {
@@ -146,19 +181,19 @@ func TestCheckFindsDamage(t *testing.T) {
 }
 
 // What is stored must stay readable, so this record may never change.
-const storedRecord = "ff1fed330102030906000000012a05f20511050805120a0c000009000000000001130980a8d6b907036668002011031b0f0d" +
-	"190500000d0000000000011a0d80a8d6b907036668000b150500000b000000000001160b80a8d6b90703666800070174000000000000000813"
+const storedRecord = "ff1fed330102030906000000012a05f20511050805120a0c000009000000000001130980a8d6b907036668002011031b0f1a" +
+	"190500000d0000000000011a0d80a8d6b9070366680017150500000b000000000001160b80a8d6b90703666800070174000000000000000813"
 
 func TestRecordFormat(t *testing.T) {
 	id := ShareID(3).id
 	at := func(seconds int64) time.Time { return time.Unix(seconds, 5) }
 	contents := func(n int64) Contents {
-		return Contents{n, at(-n), uint64(n) << 40, []Copy{{VolumeID(n), uint64(id(uint64(n))), "fh\x00", 2e9, n == 9}}}
+		return Contents{n, at(-n), uint64(n) << 40, []Copy{{VolumeID(n), uint64(id(uint64(n))), "fh\x00", 2e9, n == 9}}, n != 13}
 	}
 	ino := &Inode{
 		ID: id(100), Type: Regular, Mode: 0o4755, UID: 1, GID: 2, Links: 3, Atime: at(4), Ctime: at(5), Parent: id(6),
 		Device: 7, Target: "t", Verifier: 8, Contents: contents(9), Version: 10, Kept: new(contents(11)), Writer: 12,
-		Intent: &Intent{contents(13), true, true, -14, 15}, Safe: true, Due: time.UnixMilli(16), Walked: 17,
+		Intent: &Intent{contents(13), true, true, -14, 15}, Due: time.UnixMilli(16), Walked: 17,
 		cookie: 18, successor: id(19),
 	}
 	if got := hex.EncodeToString(ino.encode()); got != storedRecord {

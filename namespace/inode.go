@@ -54,8 +54,6 @@ type Inode struct {
 	Kept *Contents
 	// Writer is a volume on the host that last wrote the file, if it has one.
 	Writer VolumeID
-	// Safe is the last verdict on whether this version would survive the loss of a host.
-	Safe bool
 
 	// Due is when the objectives must next be evaluated for the file, or for all that is in the
 	// folder. Zero means that nothing is owed.
@@ -64,7 +62,7 @@ type Inode struct {
 	Walked uint64
 
 	cookie    uint64 // of the first name
-	successor ID     // the file that was renamed over this orphan
+	successor ID     // the file that was renamed over this one
 }
 
 // Change returns NFS's change attribute.

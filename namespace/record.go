@@ -52,7 +52,7 @@ func (e *encoder) copies(c *Contents) {
 }
 
 func (e *encoder) contents(c *Contents) {
-	e.uint(uint64(c.Size))
+	e.uint(uint64(c.Size)<<1 | flag(c.Safe, 1))
 	e.time(c.Mtime)
 	e.copies(c)
 }
@@ -187,7 +187,8 @@ func (d *decoder) copies(c *Contents) {
 }
 
 func (d *decoder) contents() Contents {
-	c := Contents{Size: int64(d.uint()), Mtime: d.time()}
+	size := d.uint()
+	c := Contents{Size: int64(size >> 1), Safe: size&1 != 0, Mtime: d.time()}
 	d.copies(&c)
 	return c
 }
@@ -196,7 +197,7 @@ func decodeInode(id ID, record []byte) (*Inode, bool) {
 	d := decoder{buf: record, share: id.Share()}
 	flags, mode := d.uint(), d.uint()
 	ino := &Inode{
-		ID: id, Type: Type(mode >> 12), Mode: uint32(mode & modeAll), Safe: flags&isSafe != 0,
+		ID: id, Type: Type(mode >> 12), Mode: uint32(mode & modeAll), Contents: Contents{Safe: flags&isSafe != 0},
 		UID: uint32(d.uint()), GID: uint32(d.uint()), Links: uint32(d.uint()), cookie: id.Serial(),
 	}
 	ino.Size, ino.Parent, ino.Ctime = int64(d.uint()), d.id(), time.Unix(0, int64(d.fixed()))

@@ -61,6 +61,13 @@ func (tx *Tx) bequeath(version *Contents, to ID) error {
 	if err != nil {
 		return err
 	}
+	newer, older := version, heir.Kept
+	if older != nil && older.Mtime.After(newer.Mtime) {
+		newer, older = older, newer
+	}
+	if worthKeeping(newer, older) != version {
+		return nil
+	}
 	tx.moving = make(map[uint64]bool)
 	for _, c := range version.Copies {
 		tx.moving[c.Object] = true

@@ -1,6 +1,9 @@
 package namespace
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+)
 
 const (
 	// MaxTarget is the length of the longest symlink target, in bytes.
@@ -181,23 +184,42 @@ func (tx *Tx) Remove(cred Cred, dirID ID, name string, inUse InUse) (ID, FolderC
 	return o.ino.ID, FolderChange{before, o.dir.Change()}, errors.Join(tx.Save(o.dir), tx.unlinked(o.ino, 0, inUse))
 }
 
-// unlinked settles a file that has just lost a name.
+// unlinked settles a file that has just lost a name, to a successor unless that is zero.
 func (tx *Tx) unlinked(ino *Inode, successor ID, inUse InUse) error {
-	switch {
-	case ino.Parent != 0:
+	if ino.Parent != 0 {
 		ino.MakeDue(tx.Now)
-	case ino.Type == Regular && inUse != nil && inUse(ino.ID):
-		ino.successor = successor
-	default:
-		return tx.erase(ino.ID, successor)
+		return tx.Save(ino)
 	}
+	ino.successor = cmp.Or(successor, ino.successor)
+	if ino.lingers(inUse) {
+		return tx.Save(ino)
+	}
+	return tx.erase(ino.ID, ino.successor)
+}
+
+// lingers reports whether a file must outlive its last name for now.
+func (ino *Inode) lingers(inUse InUse) bool {
+	return ino.Type == Regular && (inUse != nil && inUse(ino.ID) || ino.awaitsSeal())
+}
+
+// Succeed records that one file has taken the place of another, which was only moved aside. When
+// that is removed, its successor keeps its last safe version, as after a rename over it.
+func (tx *Tx) Succeed(old, successor ID) error {
+	ino, err := tx.Inode(old)
+	if errors.Is(err, ErrStale) || old == successor {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	ino.successor = successor
 	return tx.Save(ino)
 }
 
 // Purge removes a file that has lost its last name, unless it is still in use.
 func (tx *Tx) Purge(id ID, inUse InUse) error {
 	ino, err := tx.Inode(id)
-	if err != nil || !ino.orphan() || inUse != nil && inUse(id) {
+	if err != nil || !ino.orphan() || ino.lingers(inUse) {
 		return err
 	}
 	return tx.erase(id, ino.successor)

@@ -1,6 +1,7 @@
 package nfs
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -170,7 +171,29 @@ func (c *compound) writeFlavors() error {
 }
 
 // admitted reports whether the caller's address may use any share at all.
-func (c *compound) admitted() bool {
-	addr := c.call.Conn.Remote().Addr()
-	return slices.ContainsFunc(c.opts.Shares, func(s Share) bool { return s.admits(addr) })
+func (c *compound) admitted() bool { return c.admits(c.call.Conn.Remote().Addr()) }
+
+func (s *Server) admits(addr netip.Addr) bool {
+	return slices.ContainsFunc(s.opts.Shares, func(s Share) bool { return s.admits(addr) })
+}
+
+// origin says who can be behind the connection, if that is not a listed machine's own kernel.
+// Otherwise any user could end their host's mount, or borrow its opens.
+func (c *compound) origin() string {
+	peer := c.call.Conn.Remote()
+	switch {
+	case !c.admitted():
+		return "[stranger] "
+	case peer.Port() < firstPublicPort:
+		return ""
+	case !peer.Addr().IsLoopback():
+		return "[unprivileged] "
+	}
+	switch user, ok := c.users.lookup(c.call.Conn)(); {
+	case !ok:
+		return "[unprivileged] "
+	case user.UID != 0:
+		return fmt.Sprintf("[uid %d] ", user.UID)
+	}
+	return ""
 }

@@ -111,3 +111,37 @@ func TestClosedSocketHasNoOwner(t *testing.T) {
 		t.Errorf("the closed socket is %d's", uid)
 	}
 }
+
+func TestUserCannotReachTheirMachinesClient(t *testing.T) {
+	f := newFixture(t, setup{})
+	kernel := f.connect("host")
+	conn, err := nc.Dial(t.Context(), nc.Config{Addr: f.addr, Owner: "host", Verifier: 2, Cred: rootUser})
+	f.must(err)
+	defer conn.Close()
+	f.must(conn.Do(t.Context(), with(new(nc.Compound), func(c *nc.Compound) { c.ExchangeID("other", 1, 0) })))
+	f.server.users.mu.Lock()
+	for theirs := range f.server.users.byConn {
+		if theirs.Remote() == conn.Local() {
+			f.server.users.byConn[theirs] = func() (namespace.Cred, bool) { return namespace.Cred{UID: 54321}, true }
+		}
+	}
+	f.server.users.mu.Unlock()
+
+	f.want(conn.Do(t.Context(), with(new(nc.Compound), func(c *nc.Compound) {
+		c.CreateSession(kernel.session.Client.ClientID, 2, 0, kernel.session.Fore, kernel.session.Back)
+	})), nfs4.ErrStaleClientID)
+	_, err = conn.NewSession(t.Context()) // under the same name, as if the machine had restarted
+	f.must(err)
+	kernel.do(at("ai"))
+}
+
+func TestHandlesCannotBeGuessed(t *testing.T) {
+	c := newFixture(t, setup{}).connect("a")
+	c.open("next", nfs4.ShareRead)
+	h := []byte(c.open("f", nfs4.ShareRead).Handle)
+	for i := 4; i < len(h); i++ {
+		h[i] ^= 1
+		c.expect(nc.At(nc.Handle(h)), nfs4.ErrStale)
+		h[i] ^= 1
+	}
+}

@@ -37,7 +37,8 @@ type compound struct {
 	uncached  bool   // it has already run, and its reply was not kept
 
 	current, saved cursor
-	opened         bool // an OPEN has succeeded
+	opened         bool     // an OPEN has succeeded
+	made           *opening // the file that the OPEN under way has created
 	access         shareAccess
 }
 
@@ -168,6 +169,7 @@ func (c *compound) step() nfs4.Status {
 	err := c.admit(op)
 	if err == nil {
 		err = c.patiently(op)
+		c.made = nil
 	}
 	if err == nil {
 		err = c.fits(0)

@@ -138,7 +138,10 @@ func (c *compound) clearName(at namespace.Place) (id namespace.ID, done func(), 
 	if err != nil {
 		return 0, nil, err
 	}
-	done, err = c.beginChange(ino)
+	if ino.Type != namespace.Regular {
+		return ino.ID, func() {}, nil
+	}
+	done, err = c.state.BeginUnlink(c.client, ino.ID)
 	return ino.ID, done, err
 }
 
@@ -208,8 +211,10 @@ func (c *compound) rename() error {
 		if !holds(tx, from, moved) || !holds(tx, to, replaced) {
 			return errReplaced
 		}
-		res, err = tx.Rename(c.cred(), from, to, c.state.InUse)
-		return err
+		if res, err = tx.Rename(c.cred(), from, to, c.state.InUse); err != nil {
+			return err
+		}
+		return c.asides.renamed(tx, from, to, moved)
 	})
 	c.writeChange(res.From)
 	c.writeChange(res.To)

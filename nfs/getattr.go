@@ -53,7 +53,7 @@ func (c *compound) upToDate(ino *namespace.Inode, attrs nfs4.Bitmap) (*namespace
 	ctx, cancel := context.WithTimeout(c.ctx, holderWait)
 	defer cancel()
 	cached, ok := c.state.AskHolder(ctx, c.client, ino.ID)
-	if !ok || cached.Change <= ino.Change() {
+	if !ok || !cached.Changed && cached.Size <= uint64(ino.Size) {
 		return ino, attrs, nil
 	}
 	// The holder has writes in its cache. They set the size and mtime for good when they arrive.

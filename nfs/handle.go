@@ -1,6 +1,9 @@
 package nfs
 
 import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
 	"encoding/binary"
 	"time"
 
@@ -8,18 +11,47 @@ import (
 	"github.com/terracefs/terrace/namespace"
 )
 
-// A handle is this word, a hash of the cluster's id, and the file's id, which is never reused.
+// A handle is this word and one cipher block: the file's id, which is never reused, and zeros. The
+// cipher keeps a user from guessing their way past a folder that they may not enter.
 const (
 	handleFormat = 0x54520001
-	handleSize   = 16
+	handleSize   = 4 + aes.BlockSize
+	keySetting   = "nfs/handle-key"
 )
 
 // pseudoRoot is the folder above the shares. It is in no share.
 const pseudoRoot namespace.ID = 1
 
+func handleCipher(ns *namespace.Namespace) (cipher.Block, error) {
+	key, err := ns.Setting(keySetting)
+	if err == nil && key == nil {
+		key = make([]byte, aes.BlockSize)
+		_, _ = rand.Read(key)
+		err = ns.SetSetting(keySetting, key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return aes.NewCipher(key)
+}
+
 func (s *Server) handle(id namespace.ID) []byte {
-	h := binary.BigEndian.AppendUint32(make([]byte, 0, handleSize), handleFormat)
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(h, s.cluster), uint64(id))
+	h := make([]byte, handleSize)
+	binary.BigEndian.PutUint32(h, handleFormat)
+	binary.BigEndian.PutUint64(h[4:], uint64(id))
+	s.handles.Encrypt(h[4:], h[4:])
+	return h
+}
+
+func (s *Server) parseHandle(h []byte) (namespace.ID, error) {
+	if len(h) != handleSize || binary.BigEndian.Uint32(h) != handleFormat {
+		return 0, nfs4.ErrBadHandle
+	}
+	var plain [aes.BlockSize]byte
+	if s.handles.Decrypt(plain[:], h[4:]); binary.BigEndian.Uint64(plain[8:]) != 0 {
+		return 0, nfs4.ErrStale // another cluster's
+	}
+	return namespace.ID(binary.BigEndian.Uint64(plain[:])), nil
 }
 
 // cursor is the current or the saved filehandle, and the stateid that goes with it.
@@ -118,15 +150,14 @@ func (c *compound) writeStateID(sid nfs4.StateID) {
 // back for one that has been deleted.
 func (c *compound) putFH() error {
 	h := c.r.Opaque(nfs4.MaxHandle)
-	switch err := c.decoded(); {
-	case err != nil:
+	if err := c.decoded(); err != nil {
 		return err
-	case len(h) != handleSize || binary.BigEndian.Uint32(h) != handleFormat:
-		return nfs4.ErrBadHandle
-	case binary.BigEndian.Uint32(h[4:]) != c.cluster:
-		return nfs4.ErrStale
 	}
-	return c.moveTo(namespace.ID(binary.BigEndian.Uint64(h[8:])))
+	id, err := c.parseHandle(h)
+	if err != nil {
+		return err
+	}
+	return c.moveTo(id)
 }
 
 // putRootFH moves to the folder above the shares (section 18.21).

@@ -153,7 +153,7 @@ func (c *compound) layoutReturn() error {
 		err = c.state.Admit(c.client, true)
 	default:
 		if remaining, err = c.state.ReturnLayout(c.client, id, sid, mode, whole); err == nil {
-			c.data.Report(c.client, id, faults)
+			c.data.Report(c.client, id, faults, true)
 		}
 	}
 	if c.w.Bool(remaining != nil); remaining != nil {
@@ -171,7 +171,7 @@ func (c *compound) layoutError() error {
 		_, err = c.state.CheckLayout(c.client, id, sid)
 	}
 	if err == nil && len(faults) > 0 {
-		c.data.Report(c.client, id, faults)
+		c.data.Report(c.client, id, faults, false)
 	}
 	return err
 }

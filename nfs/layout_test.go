@@ -124,7 +124,9 @@ func TestClientThatKeepsFailingIsServedByTheMDS(t *testing.T) {
 	o := c.open("f", nfs4.ShareBoth)
 	for range 3 {
 		l := c.layout(o, nfs4.IOReadWrite)
-		c.do(o.at().LayoutError(l.StateID, nc.Fault{Device: l.Mirrors[0].Device, Status: nfs4.ErrIO, Op: nfs4.OpWrite}))
+		report := o.at().LayoutError(l.StateID, nc.Fault{Device: l.Mirrors[0].Device, Status: nfs4.ErrIO, Op: nfs4.OpWrite})
+		report.LayoutReturn(l.StateID, nfs4.IOAny) // as Linux does: with no errors left to tell
+		c.do(report)
 	}
 	c.expect(layoutGet(o, nfs4.IOReadWrite), nfs4.ErrBadLayout)
 	c.write(o, 0, "by the mds")

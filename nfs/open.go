@@ -111,7 +111,9 @@ func (c *compound) open() error {
 		return err
 	}
 	if err := c.prepareOpening(&a, &o); err != nil {
-		undo()
+		if undo(); errors.Is(err, namespace.ErrStale) && a.claim == nfs4.ClaimNull && !o.created {
+			return errReplaced
+		}
 		return err
 	}
 
@@ -126,6 +128,9 @@ func (c *compound) open() error {
 }
 
 func (c *compound) findOpening(a *openArgs) (o opening, err error) {
+	if c.made != nil { // by an earlier run of this operation
+		return *c.made, nil
+	}
 	if a.claim != nfs4.ClaimNull && a.claim != nfs4.ClaimDelegateCur {
 		o.ino, err = c.inodeOrRoot()
 		return o, err
@@ -173,6 +178,9 @@ func (c *compound) createOpening(a *openArgs) (o opening, err error) {
 	}
 	if o.created, o.set = true, a.attrs.set; a.attrs.size != nil && *a.attrs.size > 0 {
 		o.size = a.attrs.size
+	}
+	if err == nil {
+		c.made = &o
 	}
 	return o, err
 }
@@ -222,7 +230,7 @@ func (c *compound) writeDelegation(a *openArgs, ino *namespace.Inode) {
 		wanted = false
 	}
 	if wanted {
-		if sid, ok := c.state.Delegate(c.request, ino.ID, write, a.reclaim()); ok {
+		if sid, ok := c.state.Delegate(c.request, ino, write, a.reclaim()); ok {
 			c.writeGrantedDelegation(sid, write)
 			return
 		}

@@ -150,3 +150,47 @@ func TestClosedFileIsSealedDespiteItsDelegation(t *testing.T) {
 	holder.do(o.at().DelegReturn(<-recalls))
 	f.awaitSeal("f")
 }
+
+func TestRenameOverAFileThatLinuxMovedAside(t *testing.T) {
+	c := newFixture(t, setup{}).connect("a")
+	for name, text := range map[string]string{"f": "old", "tmp": "newer"} {
+		o := c.open(name, nfs4.ShareBoth)
+		c.write(o, 0, text)
+		c.do(o.at().Close(o.StateID))
+		c.awaitSeal(name)
+	}
+	c.do(with(at("ai").SaveFH(), func(c *nc.Compound) {
+		c.Rename("f", ".nfs0001")
+		c.Rename("tmp", "f")
+		c.Remove(".nfs0001")
+	}))
+	if kept := c.awaitSeal("f").Kept; kept == nil || kept.Size != 3 {
+		t.Errorf("kept %+v", kept)
+	}
+}
+
+func TestOpenThatRacesARenameOverGetsALastingFile(t *testing.T) {
+	f := newFixture(t, setup{})
+	publisher, reader, done := f.connect("publisher"), f.connect("reader"), make(chan error, 1)
+	publish := func() error {
+		c := at("ai").SaveFH()
+		c.Open(toOpen("tmp", nfs4.ShareRead))
+		c.Close(nfs4.CurrentStateID).RestoreFH().Rename("tmp", "f")
+		return publisher.try(c)
+	}
+	f.must(publish())
+	go func() {
+		var err error
+		for i := 0; i < 100 && err == nil; i++ {
+			err = publish()
+		}
+		done <- err
+	}()
+	for len(done) == 0 {
+		o := reader.open("f", nfs4.ShareRead)
+		reader.do(mkdir("sync").LookupP())
+		reader.do(with(at("ai"), func(c *nc.Compound) { c.Remove("sync") }))
+		reader.do(getAttr(o.at()).Close(o.StateID))
+	}
+	f.must(<-done)
+}

@@ -9,6 +9,7 @@ package nfs
 import (
 	"cmp"
 	"context"
+	"crypto/cipher"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -65,10 +66,12 @@ type Server struct {
 	opts    Options
 	ns      *namespace.Namespace
 	shares  map[namespace.ShareID]*Share
-	cluster uint32 // in every handle
+	cluster uint32 // in fsids and device ids
+	handles cipher.Block
 	state   *state.Table
 	data    *data.Manager
 	users   localUsers
+	asides  asides
 }
 
 // New prepares a server. The grace period, if there is one, starts now.
@@ -89,6 +92,9 @@ func New(opts Options) (*Server, error) {
 		Tick: opts.Tick, Settle: opts.Settle,
 	})
 	var err error
+	if s.handles, err = handleCipher(s.ns); err != nil {
+		return nil, err
+	}
 	s.state, err = state.New(state.Options{Namespace: s.ns, Lease: opts.Lease, Handle: s.handle, Hooks: s.data, Log: opts.Log})
 	if err != nil {
 		return nil, err
@@ -106,7 +112,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	defer stop()
 	background.Go(func() { s.state.Run(ctx) })
 	background.Go(func() { s.data.Run(ctx) })
-	return rpc.Serve(ctx, l, s.handler(ctx))
+	return rpc.Serve(ctx, guardedListener{l, s}, s.handler(ctx))
 }
 
 // Recall returns once no client can use an object that a file no longer names, and steers readers

@@ -15,6 +15,7 @@ func (c *compound) exchangeID() error {
 	const knownFlags = 0x1 | 0x2 | 0x100 | 0x70000 | nfs4.ExchangeUpdate
 	who := state.Identity{
 		Verifier: c.r.Uint64(), Owner: c.r.String(nfs4.MaxOpaque), Principal: c.principal(), Addr: c.call.Conn.Remote().Addr(),
+		Origin: c.origin(),
 	}
 	flags := c.r.Uint32()
 	switch c.r.Enum(2) { // both kinds of state protection rest on RPCSEC_GSS
@@ -63,6 +64,7 @@ func (c *compound) createSession() error {
 	const knownFlags = 7
 	req := state.SessionRequest{
 		ClientID: c.r.Uint64(), Sequence: c.r.Uint32(), Principal: c.principal(), Minor: c.minor, Conn: c.call.Conn,
+		Origin: c.origin(),
 	}
 	flags := c.r.Uint32()
 	req.Fore, req.Back, req.Callback = nfs4.ReadChannelAttrs(c.r), nfs4.ReadChannelAttrs(c.r), readCallback(c.r)
@@ -161,7 +163,7 @@ func (c *compound) destroyClientID() error {
 	if err := c.decoded(); err != nil {
 		return err
 	}
-	return c.state.DestroyClient(id)
+	return c.state.DestroyClient(id, c.origin())
 }
 
 // sequence puts the request in a slot of its session, or answers it from there (section 18.46).

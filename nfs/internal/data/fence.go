@@ -39,7 +39,7 @@ func (m *Manager) Fence(_ context.Context, id namespace.ID, l state.Layout) erro
 	}
 	for _, c := range l.Copies {
 		if err := m.disown(c); err != nil && !gone(err) && !later.Is(err) {
-			return err
+			m.opts.Log.Warn("cannot change the owner of an object", "file", id, "object", c.Object, "error", err)
 		}
 	}
 	return nil
@@ -82,21 +82,43 @@ func (m *Manager) taint(was *namespace.Inode) error {
 	return err
 }
 
-// shutOut gives an open file's object a new owner if its writers cancelled their calls when the
-// volume went down: one of those could still be on its way. The caller holds the attrs lock.
-func (m *Manager) shutOut(t target) (*namespace.Inode, error) {
-	var abandoned bool
-	m.note(func() { abandoned = t.trouble != nil && t.trouble.abandoned })
-	if !abandoned {
-		return t.ino, nil
+// interrupt asks back other clients' write layouts, or with all set every layout, and keeps new
+// ones off. A writer drops its calls in flight when it hears of this.
+func (m *Manager) interrupt(f *file, who Actor, all bool) error {
+	interrupted := false
+	err := m.clients.RecallLayouts(f.id, true, func(l state.Layout) bool {
+		interrupted = interrupted || l.Write && l.Holder != who.Client
+		return all || l.Write && l.Holder != who.Client
+	})
+	if interrupted {
+		m.note(func() { f.troubled().abandoned = true })
 	}
-	t.Owner = 0
-	if _, err := m.reown(t.ino, &t.source); err != nil {
-		return t.ino, err
+	return err
+}
+
+func (m *Manager) abandoned(f *file) (abandoned bool) {
+	m.note(func() { abandoned = f.trouble != nil && f.trouble.abandoned })
+	return abandoned
+}
+
+// shutOut gives an open file's object a new owner if its writers have dropped calls in flight: one
+// of those could still be on its way. It updates ino. The caller holds the attrs lock.
+func (m *Manager) shutOut(f *file, ino *namespace.Inode) error {
+	if ino.Intent == nil || !m.abandoned(f) {
+		return nil
 	}
-	m.note(func() { t.troubled().abandoned = false })
-	t.ino.Copies[0] = t.Copy
-	return t.ino, nil
+	v, err := m.reach(ino.Copies[0])
+	s := source{ino.Copies[0], v}
+	if s.Owner = 0; err == nil {
+		_, err = m.reown(ino, &s)
+	}
+	if err == nil {
+		ino.Copies[0] = s.Copy
+	} else if !gone(err) {
+		return err
+	}
+	m.note(func() { f.troubled().abandoned = false })
+	return nil
 }
 
 // reown makes sure that a copy's object has the owner on record, or a fresh one, and returns its

@@ -64,8 +64,21 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 		if len(copies) == 0 {
 			return ErrNoLayoutNow
 		}
-		return register(copies)
+		return m.grant(copies, register)
 	})
+}
+
+// grant registers a layout. A volume that went down just before has missed it in its recall.
+func (m *Manager) grant(copies []namespace.Copy, register Register) error {
+	if err := register(copies); err != nil {
+		return err
+	}
+	for _, c := range copies {
+		if _, err := m.reach(c); err != nil {
+			m.recallFrom(m.volume(c.Volume))
+		}
+	}
+	return nil
 }
 
 // vouch checks a copy whose owner is unknown, or that a client has had trouble with.
@@ -99,7 +112,7 @@ func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, regis
 		switch {
 		case t.volume.direct == nil:
 			return ErrNoLayout
-		case who.Cred.WriteDropsPrivileges(t.ino): // which only a write through the mds can do
+		case t.ino.Privileged(): // only a write through the mds can clear that, and a host's users share its layouts
 			return ErrNoLayoutNow
 		case m.takeFull(t.file):
 			if err := m.makeRoom(t); err != nil {
@@ -114,19 +127,13 @@ func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, regis
 			}
 			return ErrNoLayoutNow
 		}
-		return register([]namespace.Copy{t.Copy})
+		return m.grant([]namespace.Copy{t.Copy}, register)
 	})
 }
 
 // prepare readies an open file's object for a client, and records that client as its holder.
 func (m *Manager) prepare(t *target, who Actor) error {
-	t.attrs.Lock()
-	ino, err := m.shutOut(*t)
-	t.attrs.Unlock()
-	if err != nil {
-		return err
-	}
-	t.Copy = ino.Copies[0]
+	ino := t.ino
 	if err := m.vouch(t.file, ino, &t.source); err != nil {
 		return err
 	}
@@ -134,7 +141,7 @@ func (m *Manager) prepare(t *target, who Actor) error {
 	if ino.Intent.Holder == holder || ino.Intent.Holder == namespace.SeveralHolders {
 		return nil
 	}
-	_, err = m.changeOpen(ino, func(_ *namespace.Tx, ino *namespace.Inode) error {
+	_, err := m.changeOpen(ino, func(_ *namespace.Tx, ino *namespace.Inode) error {
 		if ino.Intent.Holder == 0 || ino.Intent.Holder == holder {
 			ino.Intent.Holder = holder
 		} else {

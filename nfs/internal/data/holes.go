@@ -8,7 +8,6 @@ import (
 
 	"github.com/terracefs/terrace/internal/xdr"
 	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/internal/state"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -57,7 +56,7 @@ func (m *Manager) Allocate(who Actor, id namespace.ID, offset, length int64) err
 			return tiers.ErrFull
 		}
 		// Growing is a truncation, which would cut off whatever a client had appended just before.
-		if err := m.clients.RecallLayouts(id, true, func(l state.Layout) bool { return l.Write && l.Holder != who.Client }); err != nil {
+		if err := m.interrupt(t.file, who, false); err != nil {
 			return err
 		}
 		if t.ino.Intent.Holder == namespace.SeveralHolders {

@@ -67,6 +67,14 @@ func (m *Manager) ifOpen(f *file, w writing, fn func(target) error) (bool, error
 	if err := m.recallOthers(ino); err != nil {
 		return true, err
 	}
+	if m.abandoned(f) {
+		f.attrs.Lock()
+		err := m.shutOut(f, ino)
+		f.attrs.Unlock()
+		if err != nil {
+			return true, err
+		}
+	}
 	return true, fn(target{file: f, ino: ino, source: source{ino.Copies[0], v}})
 }
 

@@ -3,12 +3,16 @@ package data
 import (
 	"container/list"
 	"sync"
+	"time"
+
+	"github.com/terracefs/terrace/nfs/internal/later"
 )
 
 const (
 	blockSize   = 2 << 20
 	blocksAhead = 4
 	cacheBlocks = 128
+	blockWait   = 3 * time.Second
 )
 
 // readAhead caches blocks of S3 objects, which never change, and fetches ahead of a sequential
@@ -41,7 +45,12 @@ func (r *readAhead) read(object uint64, size int64, fetch fetchFunc, p []byte, o
 	for n < len(p) {
 		at := offset + int64(n)
 		b := r.get(blockKey{object, at / blockSize}, size, fetch)
-		if <-b.ready; b.err != nil {
+		select {
+		case <-b.ready:
+		case <-time.After(blockWait): // the fetch goes on, without a slot of the client's
+			return n, &later.Error{Why: "S3 is slow", Ready: b.ready}
+		}
+		if b.err != nil {
 			return n, b.err
 		}
 		if int(at%blockSize) >= len(b.data) {

@@ -109,8 +109,17 @@ func gone(err error) bool { return errors.Is(err, ErrLost) || errors.Is(err, tie
 func (m *Manager) SetAttr(cred namespace.Cred, id namespace.ID, changes namespace.Changes) error {
 	f := m.acquire(id)
 	defer m.release(f)
-	f.gate.RLock()
-	defer f.gate.RUnlock()
+	if changes.Mode != nil && (&namespace.Inode{Mode: *changes.Mode}).Privileged() {
+		// A write through a layout would leave setuid in place.
+		f.gate.Lock()
+		defer f.gate.Unlock()
+		if err := m.clients.RecallLayouts(id, true, func(l state.Layout) bool { return l.Write }); err != nil {
+			return err
+		}
+	} else {
+		f.gate.RLock()
+		defer f.gate.RUnlock()
+	}
 	f.attrs.Lock()
 	defer f.attrs.Unlock()
 

@@ -42,7 +42,9 @@ func (m *Manager) sealLoop(f *file) {
 			m.opts.Log.Warn("cannot seal a file yet", "file", f.id, "error", err)
 		}
 		m.note(func() {
-			f.tracked = f.tracked && !stale
+			if stale {
+				f.tracked, f.trouble = false, nil
+			}
 			again, f.sealing, f.again = f.again, f.again, false
 		})
 	}
@@ -91,16 +93,20 @@ func (m *Manager) tidy(f *file, idleSince time.Time) error {
 	return m.seal(f, v)
 }
 
-// untrack drops the notes on a file that was sealed before its creator came to track it.
+// untrack drops the notes that were made on a file just as it was sealed.
 func (m *Manager) untrack(f *file) error {
-	if !m.tracked(f.id) {
+	if !m.tracked(f.id) && !m.abandoned(f) {
 		return nil
 	}
 	f.gate.RLock()
 	defer f.gate.RUnlock()
 	ino, err := m.ns.Inode(f.id)
 	if err == nil && ino.Intent == nil {
-		m.note(func() { f.tracked = false })
+		m.note(func() {
+			if f.tracked = false; f.trouble != nil {
+				f.trouble.abandoned = false
+			}
+		})
 	}
 	return err
 }
@@ -132,7 +138,7 @@ func (m *Manager) seal(f *file, v *volume) error {
 	if err != nil || ino.Intent == nil || ino.Intent.Tainted || ino.Copies[0].Volume != v.id {
 		return err
 	}
-	if ino, err = m.shutOut(target{file: f, ino: ino, source: source{ino.Copies[0], v}}); err != nil && !gone(err) {
+	if err := m.shutOut(f, ino); err != nil {
 		return err
 	}
 	info, _, err := m.sync(v, ino.Copies[0])
@@ -237,7 +243,7 @@ func (m *Manager) sweepFiles() {
 	var noted []namespace.ID
 	m.note(func() {
 		for id, f := range m.files {
-			if m.forgetIfIdle(f); f.tracked {
+			if m.forgetIfIdle(f); f.tracked || f.trouble != nil {
 				noted = append(noted, id)
 			}
 		}

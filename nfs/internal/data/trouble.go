@@ -17,7 +17,8 @@ const (
 // trouble is what has lately gone wrong with a file's objects. Manager.mu guards it.
 type trouble struct {
 	last     time.Time
-	failures map[*state.Client]int
+	failures map[*state.Client]int       // layouts in a row that came back after a fault
+	faulted  map[*state.Client]bool      // of the layout now held
 	suspects map[namespace.VolumeID]bool // check the copy there before naming it again
 	// reportedFull is set until the next write layout is asked for. Full is when that was first met.
 	reportedFull bool
@@ -29,7 +30,9 @@ func (t *trouble) stale() bool { return !t.abandoned && time.Since(t.last) > tro
 
 func (f *file) troubled() *trouble {
 	if f.trouble == nil {
-		f.trouble = &trouble{failures: make(map[*state.Client]int), suspects: make(map[namespace.VolumeID]bool)}
+		f.trouble = &trouble{
+			failures: make(map[*state.Client]int), faulted: make(map[*state.Client]bool), suspects: make(map[namespace.VolumeID]bool),
+		}
 	}
 	f.trouble.last = time.Now()
 	return f.trouble
@@ -41,25 +44,26 @@ type Fault struct {
 	Full   bool
 }
 
-// Report takes in what a client says of a layout that it has used: no faults if all went well.
-// A report changes no record. It only makes the next grant look for itself.
-func (m *Manager) Report(c *state.Client, id namespace.ID, faults []Fault) {
+// Report takes in the faults that a client has met with a layout, and whether it has now returned
+// that. A report changes no record. It only makes the next grant look for itself.
+func (m *Manager) Report(c *state.Client, id namespace.ID, faults []Fault, returned bool) {
 	f := m.acquire(id)
 	defer m.release(f)
 	m.note(func() {
-		if len(faults) == 0 {
-			if f.trouble != nil {
-				delete(f.trouble.failures, c)
-			}
-			return
-		}
-		t := f.troubled()
-		t.failures[c]++
 		for _, fault := range faults {
+			t := f.troubled()
+			t.faulted[c] = true
 			if member := m.opts.Volumes.Get(uint32(fault.Volume)); member != nil {
 				member.Suspect()
 				t.suspects[fault.Volume], t.reportedFull = true, t.reportedFull || fault.Full
 			}
+		}
+		// Linux sends its errors ahead, and then returns the layout as if all had gone well.
+		if t := f.trouble; t != nil && returned {
+			if t.failures[c]++; !t.faulted[c] {
+				delete(t.failures, c)
+			}
+			delete(t.faulted, c)
 		}
 	})
 }

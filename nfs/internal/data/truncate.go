@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/internal/state"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -86,11 +85,17 @@ func (m *Manager) truncateAside(who Actor, id namespace.ID, size int64) (bool, e
 
 // overwrite starts the file afresh on its writer's host. The old version's copies stay as they are.
 func (m *Manager) overwrite(f *file, who Actor) error {
-	if err := m.clients.RecallLayouts(f.id, true, func(state.Layout) bool { return true }); err != nil {
+	if err := m.interrupt(f, who, true); err != nil {
 		return err
 	}
 	// Only now is it certain whether the old object was written, or was fenced.
-	was, err := m.refreshLocked(f, false)
+	was, err := m.ns.Inode(f.id)
+	if err == nil {
+		err = m.shutOut(f, was)
+	}
+	if err == nil {
+		was, err = m.refreshLocked(f, false)
+	}
 	if err != nil {
 		return err
 	}

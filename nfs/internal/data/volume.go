@@ -134,15 +134,19 @@ func (m *Manager) volumeChanged(member *tiers.Member) {
 			v.cancel()
 			v.ctx, v.cancel = context.WithCancel(m.ctx)
 		})
-		for _, id := range m.clients.RecallVolume(v.id) {
-			f := m.acquire(id)
-			m.note(func() { f.troubled().abandoned = true })
-			m.release(f)
-		}
+		m.recallFrom(v)
 	}
 	select {
 	case m.sweep <- struct{}{}:
 	default:
+	}
+}
+
+func (m *Manager) recallFrom(v *volume) {
+	for _, id := range m.clients.RecallVolume(v.id) {
+		f := m.acquire(id)
+		m.note(func() { f.troubled().abandoned = true })
+		m.release(f)
 	}
 }
 

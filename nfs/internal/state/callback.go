@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
@@ -87,10 +88,11 @@ func (t *Table) call(ctx context.Context, c *Client, cb callback) error {
 		},
 		Result: func(r *xdr.Reader) { sequenced, status = readCBReply(r, cb.result) },
 	})
-	// After a lost reply the same number goes out again, and the client says if it has seen it.
-	switch {
-	case err != nil:
+	if err != nil { // The same number goes out again, and the client says if it has seen it.
 		return err
+	}
+	c.answered.Store(new(time.Now()))
+	switch {
 	case sequenced == nfs4.OK, sequenced == nfs4.ErrRetryUncachedRep, sequenced == nfs4.ErrSeqFalseRetry:
 		slot.next++
 	case sequenced == nfs4.ErrSeqMisordered:

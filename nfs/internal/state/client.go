@@ -21,7 +21,10 @@ type Identity struct {
 	Verifier  uint64 // changes when the client restarts
 	Principal Principal
 	Addr      netip.Addr
-	Host      string // the machine that it runs on, if that has volumes
+	// Origin is empty for a machine, and otherwise tells apart the users who may be behind a
+	// connection. One origin never reaches another's clients.
+	Origin string
+	Host   string // the machine that it runs on, if that has volumes
 }
 
 // Client is one incarnation of an NFS client.
@@ -29,7 +32,9 @@ type Client struct {
 	ID uint64
 	Identity
 
-	renewed atomic.Pointer[time.Time]
+	renewed  atomic.Pointer[time.Time]
+	answered atomic.Pointer[time.Time] // a callback
+	requests atomic.Int32              // under way; the server's slowness must not cost a lease
 
 	// Table.mu guards the rest.
 	confirmed   bool
@@ -57,6 +62,7 @@ type Exchanged struct {
 func (t *Table) Exchange(who Identity, update bool) (Exchanged, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	who.Owner = who.Origin + who.Owner
 	c := t.confirmed[who.Owner]
 	if c != nil && c.expired {
 		c = nil
@@ -93,11 +99,11 @@ func (t *Table) Exchange(who Identity, update bool) (Exchanged, error) {
 }
 
 // DestroyClient forgets a client that holds nothing (RFC 8881, section 18.50).
-func (t *Table) DestroyClient(id uint64) error {
+func (t *Table) DestroyClient(id uint64, origin string) error {
 	t.mu.Lock()
 	c := t.clients[id]
 	switch {
-	case c == nil:
+	case c == nil || c.Origin != origin:
 		t.mu.Unlock()
 		return nfs4.ErrStaleClientID
 	case len(c.sessions) > 0 || c.opens > 0:

@@ -13,20 +13,21 @@ import (
 type delegation struct {
 	holding
 	recallable
-	write bool
+	write  bool
+	change uint64 // the file's change attribute when it was granted
 }
 
 // Delegate grants a delegation on a file that the client has just opened, if nobody else's use of
 // the file is in the way.
-func (t *Table) Delegate(req Request, id namespace.ID, write, reclaim bool) (nfs4.StateID, bool) {
+func (t *Table) Delegate(req Request, ino *namespace.Inode, write, reclaim bool) (nfs4.StateID, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c, f := req.Session.Client, t.files[id]
+	c, f := req.Session.Client, t.files[ino.ID]
 	if f == nil || c.expired || c.delegations >= maxDelegations || c.revoked > 0 || c.callbackSession() == nil ||
 		t.grace.active() && !reclaim || f.contended(c, write) {
 		return nfs4.StateID{}, false
 	}
-	d := &delegation{recallable: recallable{granted: req}, write: write}
+	d := &delegation{recallable: recallable{granted: req}, write: write, change: ino.Change()}
 	t.hold(c, f, d)
 	f.delegations = append(f.delegations, d)
 	c.delegations++
@@ -91,7 +92,7 @@ func (t *Table) recallDelegation(d *delegation) error {
 			w.Opaque(t.opts.Handle(d.file.id))
 		}})
 	}
-	return t.startRecall(&d.recallable, "delegation", send, func() {
+	return t.startRecall(d.client, &d.recallable, "delegation", send, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if slices.Contains(d.file.delegations, d) {
@@ -106,6 +107,15 @@ func (t *Table) recallDelegation(d *delegation) error {
 // BeginChange clears the way for a change to a file's name, attributes or bytes that no open
 // covers. No delegation is granted until done is called. The client may be nil.
 func (t *Table) BeginChange(c *Client, id namespace.ID) (done func(), err error) {
+	return t.beginChange(c, id, 0)
+}
+
+// BeginUnlink is BeginChange for taking a name away. New opens wait for it too.
+func (t *Table) BeginUnlink(c *Client, id namespace.ID) (done func(), err error) {
+	return t.beginChange(c, id, 1)
+}
+
+func (t *Table) beginChange(c *Client, id namespace.ID, unlinks int) (done func(), err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := t.AfterGrace(); err != nil {
@@ -115,18 +125,20 @@ func (t *Table) BeginChange(c *Client, id namespace.ID) (done func(), err error)
 	if err := t.recallDelegations(f, c, true); err != nil {
 		return nil, err
 	}
-	f.changing++
+	f.changing, f.unlinking = f.changing+1, f.unlinking+unlinks
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		f.changing--
+		f.changing, f.unlinking = f.changing-1, f.unlinking-unlinks
 		t.tidy(f, false)
 	}, nil
 }
 
 // Cached is what the holder of a write delegation believes of its file.
 type Cached struct {
-	Change, Size uint64
+	// Changed says that it has moved the change attribute on from where it was at the grant.
+	Changed bool
+	Size    uint64
 }
 
 // AskHolder asks another client that holds a write delegation about the file (section 10.4.3).
@@ -152,7 +164,7 @@ func (t *Table) AskHolder(ctx context.Context, asker *Client, id namespace.ID) (
 		result: func(r *xdr.Reader) {
 			ok = nfs4.ReadBitmap(r).And(nfs4.Bitmap{1<<(nfs4.AttrSize+1) - 1}) == want
 			r.Uint32() // the length of the values
-			cached = Cached{r.Uint64(), r.Uint64()}
+			cached = Cached{r.Uint64() > d.change, r.Uint64()}
 		},
 	})
 	if err == nil && ok {

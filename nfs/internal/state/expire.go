@@ -21,7 +21,7 @@ func (t *Table) expireLapsed(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, c := range t.clients {
-		if now.Sub(*c.renewed.Load()) > t.patience() {
+		if c.requests.Load() == 0 && now.Sub(*c.renewed.Load()) > t.patience() {
 			t.expire(c, "its lease lapsed")
 		}
 	}

@@ -2,9 +2,11 @@ package state
 
 import (
 	"slices"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/later"
 )
 
 // Layout is all that one client may do with one file's objects. Layouts cover whole files.
@@ -76,6 +78,9 @@ func (t *Table) checkLayoutGet(c *Client, id namespace.ID, sid nfs4.StateID, wri
 		if l.exclusive {
 			return nil, t.recallLayout(l)
 		}
+	}
+	if time.Now().Before(f.noGrantsUntil) {
+		return nil, &later.Error{Why: "the file's backing is about to change"}
 	}
 	return f, nil
 }

@@ -15,6 +15,9 @@ import (
 // A denial that comes sooner than this is therefore true.
 const promptAnswer = 400 * time.Millisecond
 
+// headStart is how long new layouts wait after an exclusive recall, so that its caller gets in first.
+const headStart = 500 * time.Millisecond
+
 // RecallLayouts asks back the layouts on a file that match. It returns a later.Error until each
 // has come back or been fenced. With exclusive set, no layout on the file is granted meanwhile.
 // The match runs under the table's lock.
@@ -28,6 +31,11 @@ func (t *Table) RecallLayouts(id namespace.ID, exclusive bool, match func(Layout
 			if match(l.Layout) {
 				l.exclusive = l.exclusive || exclusive
 				err = t.recallLayout(l)
+			}
+		}
+		if exclusive {
+			if f.noGrantsUntil = (time.Time{}); err != nil {
+				f.noGrantsUntil = time.Now().Add(headStart)
 			}
 		}
 	}
@@ -94,7 +102,7 @@ func (t *Table) recallLayout(l *layout) error {
 		}
 		return err
 	}
-	return t.startRecall(&l.recallable, "layout", send, func() {
+	return t.startRecall(l.client, &l.recallable, "layout", send, func() {
 		t.opts.Log.Warn("fencing a layout that was not returned", "client", l.client.Owner, "file", l.file.id)
 		if t.fence(l) {
 			t.mu.Lock()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/later"
 )
 
 // open is one owner's hold on one file.
@@ -37,6 +38,9 @@ func (t *Table) Open(c *Client, req OpenRequest) (sid nfs4.StateID, undo func(),
 	}
 	f := t.file(req.File)
 	defer t.tidy(f, false)
+	if f.unlinking > 0 && !f.inUse() {
+		return sid, nil, &later.Error{Why: "the file is losing a name"}
+	}
 
 	var o *open
 	for _, other := range f.opens {

@@ -2,8 +2,10 @@ package state
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/nfs/internal/later"
 )
 
@@ -29,12 +31,12 @@ func (r *recallable) finish() {
 
 // startRecall calls send until the state comes back, and revoke if the client takes too long.
 // The caller holds t.mu.
-func (t *Table) startRecall(r *recallable, what string, send func(context.Context) error, revoke func()) *later.Error {
+func (t *Table) startRecall(c *Client, r *recallable, what string, send func(context.Context) error, revoke func()) *later.Error {
 	if r.returned == nil {
 		returned := make(chan struct{})
 		r.returned = returned
 		t.spawn(func() {
-			if !t.pester(returned, send) && t.ctx.Err() == nil {
+			if !t.pester(c, returned, send) && t.ctx.Err() == nil {
 				revoke()
 			}
 		})
@@ -42,25 +44,30 @@ func (t *Table) startRecall(r *recallable, what string, send func(context.Contex
 	return &later.Error{Why: "a client is returning its " + what, Ready: r.returned}
 }
 
-// pester reports whether the state came back in time.
-func (t *Table) pester(returned <-chan struct{}, send func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(t.ctx, t.patience())
-	defer cancel()
+// pester reports whether the state came back in time. A client's time runs from when it hears of the
+// recall, as long as it is answering others: one volume's failure can recall many thousands at once.
+func (t *Table) pester(c *Client, returned <-chan struct{}, send func(context.Context) error) bool {
+	deadline, heard := time.Now().Add(t.patience()), false
 	for wait := firstResend; ; wait = min(2*wait, lastResend) {
 		select {
 		case <-returned:
 			return true
 		default:
 		}
-		if ctx.Err() != nil {
+		if t.ctx.Err() != nil || time.Now().After(deadline) {
 			return false
 		}
-		attempt, done := context.WithTimeout(ctx, t.opts.Lease/2)
-		if send(attempt) == nil {
-			wait = lastResend
-		}
+		attempt, done := context.WithTimeout(t.ctx, min(t.opts.Lease/2, time.Until(deadline)))
+		err := send(attempt)
 		done()
-		deadline, _ := ctx.Deadline()
+		if last := c.answered.Load(); !heard && last != nil && last.Add(t.patience()).After(deadline) {
+			deadline = last.Add(t.patience())
+		}
+		if _, refused := errors.AsType[nfs4.Status](err); refused {
+			heard = true
+		} else if err == nil {
+			heard, wait = true, lastResend
+		}
 		t.pause(min(wait, time.Until(deadline)), returned)
 	}
 }

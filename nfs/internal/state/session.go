@@ -39,6 +39,7 @@ type SessionRequest struct {
 	ClientID    uint64
 	Sequence    uint32
 	Principal   Principal
+	Origin      string
 	Minor       uint32
 	Fore, Back  nfs4.ChannelAttrs
 	Conn        *rpc.Conn
@@ -59,7 +60,7 @@ func (t *Table) CreateSession(req SessionRequest) (Created, error) {
 	defer t.mu.Unlock()
 	c := t.clients[req.ClientID]
 	switch {
-	case c == nil:
+	case c == nil || c.Origin != req.Origin:
 		return Created{}, nfs4.ErrStaleClientID
 	case !c.confirmed && c.Principal != req.Principal:
 		return Created{}, nfs4.ErrClidInUse

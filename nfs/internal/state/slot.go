@@ -46,6 +46,7 @@ func (r Request) Begin(sender Principal) (reply []byte, replay bool, err error) 
 		return slot.reply, true, nil
 	}
 	slot.sequence, slot.used, slot.busy, slot.sender, slot.reply = r.Sequence, true, true, sender, nil
+	s.Client.requests.Add(1)
 	return nil, false, nil
 }
 
@@ -56,6 +57,7 @@ func (r Request) End(reply []byte) {
 	defer s.mu.Unlock()
 	s.slots[r.Slot].busy, s.slots[r.Slot].reply = false, bytes.Clone(reply)
 	s.Client.renew()
+	s.Client.requests.Add(-1)
 }
 
 // acknowledged reports whether the client has shown that it saw the reply, by reusing the slot.

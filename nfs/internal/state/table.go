@@ -152,8 +152,11 @@ type file struct {
 	layouts     []*layout
 	locks       []heldLock
 	waiters     []lockWaiter
-	changing    int  // operations under way that a new delegation would hide
-	unlinked    bool // it has no name, and goes when the last client lets go
+	changing    int // operations under way that a new delegation would hide
+	unlinking   int // those of them that may take its last name, and must not miss a new open
+	// noGrantsUntil keeps layouts off while a change of backing waits for its next try.
+	noGrantsUntil time.Time
+	unlinked      bool // it has no name, and goes when the last client lets go
 }
 
 func (t *Table) file(id namespace.ID) *file {
