@@ -68,6 +68,7 @@ type Status struct {
 	Movers       []MoverStatus `json:"movers"`
 	BytesRead    int64         `json:"bytes_read_through_mds"`
 	BytesWritten int64         `json:"bytes_written_through_mds"`
+	Clients      int           `json:"clients"`
 	Grace        bool          `json:"grace"`
 }
 
@@ -101,6 +102,12 @@ type MoverStatus struct {
 func (c *Cluster) Status(t testing.TB) Status {
 	t.Helper()
 	return decode[Status](t, c.MDS(t, "status", "--json"))
+}
+
+// Poll is Status by REST, which is cheap enough to ask over and over.
+func (c *Cluster) Poll(t testing.TB) Status {
+	t.Helper()
+	return decode[Status](t, c.Get(t, c.API()+"/v1/status"))
 }
 
 // Where is what `mds where` prints: Copies for a file, Files and Volumes for a folder.

@@ -6,15 +6,20 @@
 package cluster
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/terracefs/terrace/integration/lab"
 	"github.com/terracefs/terrace/internal/testenv"
 )
+
+// FolderCapacity is the size of the volume "scratch".
+const FolderCapacity = 1 << 30
 
 // Options describes a cluster.
 type Options struct {
@@ -24,6 +29,12 @@ type Options struct {
 	S3         bool // add the volume "archive"
 	NoMover    bool // turn off the mover inside the mds
 	MDSInGuest bool // run the mds in one more guest, so that its power can be cut
+
+	Folder      bool          // add the folder volume "scratch", of FolderCapacity bytes
+	Shares      []string      // more shares, each a YAML mapping on one line
+	RepairAfter time.Duration // if not the default
+	// S3Proxy, unless nil, returns the endpoint to use in place of MinIO's own.
+	S3Proxy func(t *testing.T, endpoint string) string
 }
 
 // Cluster is an mds with its volumes.
@@ -157,4 +168,22 @@ func (c *Cluster) StartMover(t testing.TB, g *lab.Guest) Mover {
 		return healthy(m.API)
 	})
 	return m
+}
+
+// StartLocalMover starts a mover beside the test. Its output goes to mover.log.
+func (c *Cluster) StartLocalMover(t testing.TB) *testenv.Process {
+	t.Helper()
+	listen := fmt.Sprintf("%s:%d", lab.Address, testenv.FreePort(t, lab.Address))
+	cmd := exec.Command(c.Build(t, "./cmd/mover"), "--mds", c.API(), "--listen", listen)
+	cmd.Env = append([]string{"TERRACE_TOKEN=" + c.token}, c.env...)
+	return testenv.StartLogged(c.owner, cmd, c.Path("mover.log"))
+}
+
+// CutPower pulls the plug on the mds's guest, boots that again and starts the mds.
+func (c *Cluster) CutPower(t testing.TB) {
+	t.Helper()
+	c.requireRunning(t)
+	c.MDSGuest.Kill(t)
+	c.MDSGuest.Boot(t)
+	c.Start(t)
 }

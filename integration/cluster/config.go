@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/terracefs/terrace/integration/lab"
 	"github.com/terracefs/terrace/internal/testenv"
@@ -17,8 +19,9 @@ nfs: {listen: "%[2]s:2049", lease: 10s}
 api: {listen: "%[2]s:7049"}
 mover: {enabled: %[3]t}
 delete_after: 0s
+repair_after: %[6]s
 shares:
-  - {name: ai, clients: [%[4]s], root_squash: false}
+  - %[4]s
 volumes:
   - %[5]s
 `
@@ -43,12 +46,20 @@ func (c *Cluster) configure(t *testing.T, opts Options) {
 	}
 	if opts.S3 {
 		s3 := testenv.S3At(t, lab.Address)
+		if opts.S3Proxy != nil {
+			s3.Endpoint = opts.S3Proxy(t, s3.Endpoint)
+		}
 		c.env = append(c.env, "AWS_ACCESS_KEY_ID="+s3.AccessKey, "AWS_SECRET_ACCESS_KEY="+s3.SecretKey)
 		volumes = append(volumes, fmt.Sprintf(`{name: archive, url: "s3://terrace/x", endpoint: %q, tier: s3}`, s3.Endpoint))
 	}
+	if opts.Folder {
+		volumes = append(volumes, fmt.Sprintf(`{name: scratch, url: %q, tier: nas, capacity: %d}`, t.TempDir(), FolderCapacity))
+	}
+	shares := append([]string{"{name: ai, clients: [" + lab.Network + "], root_squash: false}"}, opts.Shares...)
 	c.WriteFile(t, "objectives.yaml", "objectives: []\n")
 	c.config = c.WriteFile(t, "terrace.yaml",
-		fmt.Sprintf(configFormat, c.data, c.address, !opts.NoMover, lab.Network, strings.Join(volumes, "\n  - ")))
+		fmt.Sprintf(configFormat, c.data, c.address, !opts.NoMover, strings.Join(shares, "\n  - "), strings.Join(volumes, "\n  - "),
+			cmp.Or(opts.RepairAfter, 10*time.Minute)))
 }
 
 func (c *Cluster) tokenPath() string { return filepath.Join(c.data, "admin.token") }

@@ -32,12 +32,14 @@ type MountStats struct {
 	PNFSWrites int64
 	// Ops counts RPCs by name, such as "READ". It includes those sent to data servers.
 	Ops map[string]int64
+	// Errors counts those that failed.
+	Errors map[string]int64
 }
 
 // Stats reads the mount's counters.
 func (m Mount) Stats(t testing.TB) MountStats {
 	t.Helper()
-	stats, err := parseMountStats(m.Guest.Run(t, "cat /proc/self/mountstats"), m.Dir)
+	stats, err := ParseMountStats(m.Guest.Run(t, "cat /proc/self/mountstats"), m.Dir)
 	if err != nil {
 		t.Fatalf("%s: mountstats of %s: %v", m.Guest.Name, m.Dir, err)
 	}
@@ -46,14 +48,15 @@ func (m Mount) Stats(t testing.TB) MountStats {
 
 // Since returns what was counted after before.
 func (s MountStats) Since(before MountStats) MountStats {
-	ops := make(map[string]int64, len(s.Ops))
+	ops, errs := map[string]int64{}, map[string]int64{}
 	for op, n := range s.Ops {
-		ops[op] = n - before.Ops[op]
+		ops[op], errs[op] = n-before.Ops[op], s.Errors[op]-before.Errors[op]
 	}
-	return MountStats{s.FlexFiles, s.PNFSReads - before.PNFSReads, s.PNFSWrites - before.PNFSWrites, ops}
+	return MountStats{s.FlexFiles, s.PNFSReads - before.PNFSReads, s.PNFSWrites - before.PNFSWrites, ops, errs}
 }
 
-func parseMountStats(text, dir string) (MountStats, error) {
+// ParseMountStats finds the mount at dir in the text of /proc/self/mountstats.
+func ParseMountStats(text, dir string) (MountStats, error) {
 	_, section, found := strings.Cut(text, " mounted on "+dir+" with fstype nfs")
 	if !found {
 		return MountStats{}, fmt.Errorf("no NFS mount there in:\n%s", text)
@@ -66,15 +69,15 @@ func parseMountStats(text, dir string) (MountStats, error) {
 	}
 	stats := MountStats{
 		FlexFiles: strings.Contains(head, "pnfs=LAYOUT_FLEX_FILES"),
-		PNFSReads: events[25], PNFSWrites: events[26], Ops: map[string]int64{},
+		PNFSReads: events[25], PNFSWrites: events[26], Ops: map[string]int64{}, Errors: map[string]int64{},
 	}
 	for line := range strings.Lines(perOp) {
 		if op, _, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			numbers, err := counters(line, op+":", 1)
+			numbers, err := counters(line, op+":", 9)
 			if err != nil {
 				return MountStats{}, err
 			}
-			stats.Ops[op] = numbers[0]
+			stats.Ops[op], stats.Errors[op] = numbers[0], numbers[8]
 		}
 	}
 	// A missing line must not pass for a count of zero.
