@@ -1,6 +1,7 @@
 package nfs
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/terracefs/terrace/internal/nfs4"
@@ -32,7 +33,10 @@ func (c *compound) layoutGet() error {
 		return nfs4.ErrInval
 	}
 	if err = c.state.CheckLayoutGet(c.client, ino.ID, sid, write); err == nil {
-		err = c.grantLayout(ino, sid, write, maxCount)
+		// If the grant has recalled the client's own layout, that cannot come back until this is answered.
+		if err = c.grantLayout(ino, sid, write, maxCount); later.Is(err) {
+			err = cmp.Or(c.state.CheckLayoutGet(c.client, ino.ID, sid, write), err)
+		}
 	}
 	// Along with an OPEN a layout is only a wish, and the open must not wait for it.
 	if c.opened && later.Is(err) {

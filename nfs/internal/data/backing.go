@@ -86,6 +86,12 @@ type placement struct {
 	avoid []namespace.VolumeID
 }
 
+// elsewhere returns a placement with room for need bytes, off one volume.
+func (p placement) elsewhere(than namespace.VolumeID, need int64) placement {
+	p.need, p.avoid = need, []namespace.VolumeID{than}
+	return p
+}
+
 func (m *Manager) placementOf(ino *namespace.Inode, host string) (placement, error) {
 	p := placement{share: ino.ID.Share(), host: host}
 	return p, m.ns.View(p.share, func(v *namespace.View) error {

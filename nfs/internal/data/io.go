@@ -101,15 +101,30 @@ func (m *Manager) Write(who Actor, id namespace.ID, p []byte, offset int64, sync
 			return err
 		}
 		m.BytesWritten.Add(int64(len(p)))
-		_, err = m.changeOpen(t.ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
-			ino.Size = max(ino.Size, offset+int64(len(p)))
-			written(tx, ino, who)
-			return nil
-		})
-		return err
+		return m.recordWrite(t, who, offset+int64(len(p)))
 	})
 	return verifier, err
 }
+
+// recordWrite also notes the mtime that the write gave the object. The seal would otherwise take that
+// for a client's write, and move the file's times long after its close.
+func (m *Manager) recordWrite(t target, who Actor, end int64) error {
+	info, statErr := m.stat(t.volume, t.Copy)
+	_, err := m.changeOpen(t.ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
+		if ino.Size = max(ino.Size, end); statErr == nil {
+			ino.Size, ino.Intent.Seen = max(ino.Size, info.Size), max(ino.Intent.Seen, seen(info))
+		}
+		written(tx, ino, who)
+		return nil
+	})
+	if err != nil {
+		m.untrust(t.file)
+	}
+	return err
+}
+
+// untrust notes that an open file's object may differ from its record in a way that no client knows.
+func (m *Manager) untrust(f *file) { m.note(func() { f.tracked = false }) }
 
 // written records that the mds has changed a file's bytes.
 func written(tx *namespace.Tx, ino *namespace.Inode, who Actor) {
@@ -129,7 +144,7 @@ func (m *Manager) mutate(t target, change func(context.Context) error) error {
 	if err == nil {
 		return nil
 	}
-	m.note(func() { t.tracked = false }) // it may have been done in part
+	m.untrust(t.file) // it may have been done in part
 	switch {
 	case errors.Is(err, tiers.ErrInDoubt):
 		if err := m.taint(t.ino); err != nil {

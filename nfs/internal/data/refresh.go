@@ -2,7 +2,9 @@ package data
 
 import (
 	"errors"
+	"time"
 
+	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/nfs/internal/state"
@@ -49,7 +51,13 @@ func (m *Manager) tracked(id namespace.ID) (tracked bool) {
 }
 
 // Refresh returns a file with the size and times that its object has, if it is open.
-func (m *Manager) Refresh(id namespace.ID) (*namespace.Inode, error) { return m.refresh(id, false) }
+func (m *Manager) Refresh(id namespace.ID) (*namespace.Inode, error) {
+	ino, err := m.refresh(id, false)
+	if errors.Is(err, kv.ErrFull) { // which must not stop readers
+		return ino, nil
+	}
+	return ino, err
+}
 
 // Committed is told that a client has written through its layout. The size that the client gives
 // is not used: Linux may send one that a truncation has outdated.
@@ -62,7 +70,7 @@ func (m *Manager) Committed(id namespace.ID) (*namespace.Inode, error) {
 	// size can be learnt when the volume is back.
 	f := m.acquire(id)
 	defer m.release(f)
-	m.note(func() { f.tracked = false })
+	m.untrust(f)
 	return nil, nil
 }
 
@@ -78,6 +86,7 @@ func (m *Manager) refresh(id namespace.ID, wrote bool) (ino *namespace.Inode, er
 	return ino, err
 }
 
+// refreshLocked returns the file as it would be even if the metadata disk is too full to record that.
 func (m *Manager) refreshLocked(f *file, wrote bool) (*namespace.Inode, error) {
 	ino, err := m.ns.Inode(f.id)
 	if err != nil || ino.Intent == nil {
@@ -93,13 +102,27 @@ func (m *Manager) refreshLocked(f *file, wrote bool) (*namespace.Inode, error) {
 		return ino, nil
 	case err != nil:
 		return nil, err
-	case !wrote && seen(info) == ino.Intent.Seen && info.Size <= ino.Size:
+	case !wrote && seen(info) == ino.Intent.Seen && info.Size == ino.Size:
 		return ino, nil
 	}
-	return m.changeOpen(ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
+	was := ino.Ctime
+	update := func(tx *namespace.Tx, ino *namespace.Inode) error {
+		// A crash can take unsynced writes from the object, or come between its truncation and the
+		// record's. A write through the mds since the stat would look the same.
+		if info.Size < ino.Size && ino.Ctime.Equal(was) {
+			ino.Size, ino.Intent.Written = info.Size, true
+			ino.Touch(tx.Now)
+		}
 		catchUp(tx, ino, info, wrote)
 		return nil
-	})
+	}
+	fresh, err := m.changeOpen(ino, update)
+	if errors.Is(err, kv.ErrFull) {
+		m.untrust(f)
+		_ = update(&namespace.Tx{Now: time.Now().Round(0)}, ino)
+		return ino, err
+	}
+	return fresh, err
 }
 
 func gone(err error) bool { return errors.Is(err, ErrLost) || errors.Is(err, tiers.ErrNotFound) }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,17 +15,17 @@ import (
 
 // A failed job's error is the answer for this long, so that clients hear it and it is not repeated
 // in a tight loop.
-const failureMemory = 2 * time.Second
+const failureTicks = 2
 
 // job is a copy that writers of a file are waiting for. Manager.mu guards it.
 type job struct {
 	done  chan struct{}
-	ended time.Time
+	until time.Time // zero while it runs; then, how long a failure is remembered
 	err   error
 }
 
 func (j *job) stale() bool {
-	return !j.ended.IsZero() && (j.err == nil || time.Since(j.ended) > failureMemory)
+	return !j.until.IsZero() && (j.err == nil || time.Now().After(j.until))
 }
 
 // inBackground starts work unless the file has a job already. It returns a later.Error while that
@@ -40,12 +41,12 @@ func (m *Manager) inBackground(f *file, work func() error) error {
 			if err != nil && m.ctx.Err() == nil && !errors.Is(err, namespace.ErrStale) {
 				m.opts.Log.Warn("cannot give a file a new backing file yet", "file", f.id, "error", err)
 			}
-			m.note(func() { j.ended, j.err = time.Now(), err })
+			m.note(func() { j.until, j.err = time.Now().Add(failureTicks*m.opts.Tick), err })
 			close(j.done)
 		})
 	}
 	switch j := f.job; {
-	case j.ended.IsZero():
+	case j.until.IsZero():
 		return &later.Error{Why: "the file is being copied", Ready: j.done}
 	case later.Is(j.err):
 		return &later.Error{Why: j.err.Error()}
@@ -81,6 +82,10 @@ func (m *Manager) duplicate(from source, size int64, want uint64, p placement) (
 	}
 	if err != nil {
 		m.abandon(p.share, c.Object)
+	}
+	if errors.Is(err, tiers.ErrFull) { // it was chosen with its garbage counted as free
+		to.Suspect()
+		err = cmp.Or(m.awaitGarbage(to), err)
 	}
 	return c, uint64(sum), err
 }
@@ -172,11 +177,19 @@ func (m *Manager) rehome(f *file, ino *namespace.Inode) error {
 	if err != nil {
 		return err
 	}
+	// A file that has filled its volume needs one where it can grow, or it would only be moved again.
+	// If that has gone meanwhile, any will do: the file cannot stay tainted.
+	var room int64
 	m.note(func() {
-		if f.trouble != nil && !f.trouble.full.IsZero() {
-			p.avoid = append(p.avoid, old.Volume)
+		if f.trouble != nil {
+			room = f.trouble.room
 		}
 	})
+	if roomy := p.elsewhere(old.Volume, info.Size+room); room > 0 {
+		if _, err := m.place(roomy); err == nil {
+			p = roomy
+		}
+	}
 	c, sum, err := m.duplicate(old, info.Size, 0, p)
 	if errors.Is(err, tiers.ErrCorrupt) { // a stray write changed its size
 		return &later.Error{Why: err.Error()}
@@ -229,12 +242,14 @@ const garbageWait = 10 * time.Second
 // tiers.ErrFull, unless deleting garbage may yet free some space.
 func (m *Manager) makeRoom(t target) error {
 	t.volume.Suspect()
+	const headroom = 1 << 20
+	room := max(t.room, headroom)
 	var since time.Time
 	m.note(func() {
 		if t.troubled().full.IsZero() {
 			t.trouble.full = time.Now()
 		}
-		since = t.trouble.full
+		since, t.trouble.room = t.trouble.full, room
 	})
 	info, err := m.stat(t.volume, t.Copy)
 	if err != nil {
@@ -244,16 +259,22 @@ func (m *Manager) makeRoom(t target) error {
 	if err != nil {
 		return err
 	}
-	const headroom = 1 << 20
-	p.need, p.avoid = info.Size+max(t.room, headroom), []namespace.VolumeID{t.Volume}
-	if _, err := m.place(p); err == nil {
+	if _, err := m.place(p.elsewhere(t.Volume, info.Size+room)); err == nil {
 		if err := m.taint(t.ino); err != nil {
 			return err
 		}
 		return m.relocate(t.file)
 	}
-	if used, err := m.usage(t.Volume); err == nil && used.Garbage > 0 && time.Since(since) < garbageWait {
-		return &later.Error{Why: "garbage is being deleted from volume " + t.volume.Spec.Name}
+	if err := m.awaitGarbage(t.volume); err != nil && time.Since(since) < garbageWait {
+		return err
 	}
 	return fmt.Errorf("volume %s: %w, and no other has room", t.volume.Spec.Name, tiers.ErrFull)
+}
+
+// awaitGarbage returns a later.Error if a full volume has garbage, which is deleted when its room is needed.
+func (m *Manager) awaitGarbage(v *volume) error {
+	if used, err := m.usage(v.id); err == nil && used.Garbage > 0 {
+		return &later.Error{Why: "garbage is being deleted from volume " + v.Spec.Name}
+	}
+	return nil
 }

@@ -62,10 +62,8 @@ func (m *Manager) tidy(f *file, idleSince time.Time) error {
 		return err
 	}
 	ino, err := m.ns.Inode(f.id)
-	if err == nil && ino.Links == 0 && !m.clients.InUse(f.id) {
-		if err = m.ns.Update(f.id.Share(), func(tx *namespace.Tx) error { return tx.Purge(f.id, m.clients.InUse) }); err == nil {
-			ino, err = m.ns.Inode(f.id)
-		}
+	if err == nil && ino.Links == 0 {
+		ino, err = m.purge(ino)
 	}
 	if err != nil {
 		return err
@@ -93,6 +91,19 @@ func (m *Manager) tidy(f *file, idleSince time.Time) error {
 	return m.seal(f, v)
 }
 
+// purge deletes a file with no name unless it is in use, and returns what is left of it.
+func (m *Manager) purge(ino *namespace.Inode) (*namespace.Inode, error) {
+	if m.clients.InUse(ino.ID) {
+		// The client that removed it may have kept its delegation, which would hold the space for good.
+		m.clients.RecallDelegations(ino.ID)
+		return ino, nil
+	}
+	if err := m.ns.Update(ino.ID.Share(), func(tx *namespace.Tx) error { return tx.Purge(ino.ID, m.clients.InUse) }); err != nil {
+		return nil, err
+	}
+	return m.ns.Inode(ino.ID)
+}
+
 // untrack drops the notes that were made on a file just as it was sealed.
 func (m *Manager) untrack(f *file) error {
 	if !m.tracked(f.id) && !m.abandoned(f) {
@@ -114,8 +125,10 @@ func (m *Manager) untrack(f *file) error {
 // recallWriters takes back the delegation first: the file may be open under it, in which case its
 // holder now says so and keeps its layout.
 func (m *Manager) recallWriters(f *file, idleSince time.Time) error {
-	if time.Since(idleSince) < m.linger() {
-		return &later.Error{Why: "the writer may come back", Ready: m.ctx.Done()}
+	if left := m.linger() - time.Since(idleSince); left > 0 {
+		over := make(chan struct{})
+		time.AfterFunc(left, func() { close(over) })
+		return &later.Error{Why: "the writer may come back", Ready: over}
 	}
 	if err := m.clients.RecallWriteDelegation(f.id); err != nil {
 		return err

@@ -23,7 +23,8 @@ type trouble struct {
 	// reportedFull is set until the next write layout is asked for. Full is when that was first met.
 	reportedFull bool
 	full         time.Time
-	abandoned    bool // writers were told to drop their calls in flight
+	room         int64 // that the file needs to grow, once it has filled its volume
+	abandoned    bool  // writers were told to drop their calls in flight
 }
 
 func (t *trouble) stale() bool { return !t.abandoned && time.Since(t.last) > troubleMemory }

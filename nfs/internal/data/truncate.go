@@ -41,15 +41,16 @@ func (m *Manager) resize(who Actor, id namespace.ID, room int64, change func(ctx
 		if err := m.mutate(t, func(ctx context.Context) error { return change(ctx, t, info.Size) }); err != nil {
 			return err
 		}
-		if info, err = m.stat(t.volume, t.Copy); err != nil {
-			m.note(func() { t.tracked = false })
-			return err
+		if info, err = m.stat(t.volume, t.Copy); err == nil {
+			_, err = m.changeOpen(t.ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
+				ino.Size, ino.Intent.Seen = info.Size, seen(info)
+				written(tx, ino, who)
+				return nil
+			})
 		}
-		_, err = m.changeOpen(t.ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
-			ino.Size, ino.Intent.Seen = info.Size, seen(info)
-			written(tx, ino, who)
-			return nil
-		})
+		if err != nil {
+			m.untrust(t.file)
+		}
 		return err
 	})
 }

@@ -80,6 +80,15 @@ func (t *Table) RecallWriteDelegation(id namespace.ID) error {
 	return nil
 }
 
+// RecallDelegations asks back all of a file's delegations, and does not wait for them.
+func (t *Table) RecallDelegations(id namespace.ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if f := t.files[id]; f != nil {
+		_ = t.recallDelegations(f, nil, true)
+	}
+}
+
 func (t *Table) recallLayout(l *layout) error {
 	heard := true // whether the client has seen the stateid's current sequence number
 	send := func(ctx context.Context) error {
