@@ -132,10 +132,14 @@ func (f *File) Stat(ctx context.Context) (Attrs, error) { return f.client.stat(c
 
 // SetAttr changes the file's attributes.
 func (f *File) SetAttr(ctx context.Context, attrs NewAttrs) error {
-	return f.Do(ctx, func(c *Compound, open nfs4.StateID) {
+	err := f.Do(ctx, func(c *Compound, open nfs4.StateID) {
 		c.CacheThis = true
 		c.SetAttr(open, attrs)
 	})
+	if err == nil {
+		f.attrsSet(attrs)
+	}
+	return err
 }
 
 // Truncate sets the file's size.

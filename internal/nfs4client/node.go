@@ -56,10 +56,27 @@ func (n *node) adopt(opened *Opened, attrs *Attrs, layout *Layout, returnsBefore
 	if opened.DelegationID != (nfs4.StateID{}) {
 		n.client.locked(func() { n.delegated = &delegation{opened.DelegationID, attrs.Change, attrs.Size} })
 	}
+	n.resized(func(int64) int64 { return attrs.Size })
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(layout.Mirrors) > 0 && n.client.returns.Load() == returnsBefore {
 		n.keep(layout)
+	}
+}
+
+// resized keeps the size that the holder of a delegation is asked for.
+func (n *node) resized(to func(from int64) int64) {
+	n.client.locked(func() {
+		if n.delegated != nil {
+			n.delegated.size = to(n.delegated.size)
+		}
+	})
+}
+
+// attrsSet follows a SETATTR that has succeeded.
+func (n *node) attrsSet(attrs NewAttrs) {
+	if attrs.Size != nil {
+		n.resized(func(int64) int64 { return *attrs.Size })
 	}
 }
 

@@ -45,7 +45,13 @@ func (c *Client) SetAttr(ctx context.Context, name string, attrs NewAttrs) error
 	}
 	set := At(now.Handle)
 	set.SetAttr(nfs4.AnonymousStateID, attrs)
-	return c.change(ctx, set)
+	if err := c.change(ctx, set); err != nil {
+		return err
+	}
+	n := c.acquire(now.Handle)
+	defer c.release(n)
+	n.attrsSet(attrs)
+	return nil
 }
 
 // Truncate sets the size of a file that need not be open.

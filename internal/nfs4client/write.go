@@ -36,7 +36,9 @@ func (f *File) WriteAt(ctx context.Context, p []byte, offset int64) error {
 		if err := f.send(ctx, &write{file: f, offset: offset, data: bytes.Clone(chunk)}, f.stable); err != nil {
 			return err
 		}
-		if offset += int64(len(chunk)); f.stable || len(f.pending()) >= maxUnstable {
+		offset += int64(len(chunk))
+		f.resized(func(size int64) int64 { return max(size, offset) })
+		if f.stable || len(f.pending()) >= maxUnstable {
 			if err := f.flush(ctx); err != nil {
 				return err
 			}
