@@ -127,6 +127,9 @@ func (f *evaluation) plan(cluster *plan.Cluster) plan.Plan {
 // describe returns a sealed file as the planner sees it. A damaged copy is no copy.
 func (e *Engine) describe(ino *namespace.Inode) plan.File {
 	file := plan.File{ID: uint64(ino.ID), Size: ino.Size}
+	if len(ino.Copies) > 0 {
+		file.Size = max(file.Size, 1) // a file that was lost before its size was known is not empty
+	}
 	if writer := e.member(ino.Writer); writer != nil {
 		file.Writer = writer.Spec.Host
 	}

@@ -13,9 +13,6 @@ import (
 	"github.com/terracefs/terrace/tiers"
 )
 
-// longestPoll is how long Lease waits for work.
-const longestPoll = 10 * time.Second
-
 var _ job.Coordinator = (*Engine)(nil)
 
 // worker is a mover as it last described itself.
@@ -84,7 +81,7 @@ func (e *Engine) jobVolume(id namespace.VolumeID) job.Volume {
 // Lease implements job.Coordinator.
 func (e *Engine) Lease(ctx context.Context, req job.Request) (job.Grant, error) {
 	timing := e.opts.Timing
-	poll, cancel := context.WithTimeout(ctx, min(longestPoll, timing.Lease/3))
+	poll, cancel := context.WithTimeout(ctx, min(job.LongestPoll, timing.Lease/3))
 	defer cancel()
 	for {
 		grant := job.Grant{Jobs: []job.Job{}, Lease: timing.Lease}

@@ -12,6 +12,9 @@ import (
 // MaxBatch is the most jobs that one mover runs at once.
 const MaxBatch = 1024
 
+// LongestPoll is how long Lease waits for work.
+const LongestPoll = 10 * time.Second
+
 // ErrDenied means that the mds refused the caller's token. Trying again does not help.
 var ErrDenied = errors.New("the mds refused the token")
 
@@ -48,7 +51,7 @@ type Request struct {
 	Mover Mover `json:"mover"`
 	Max   int   `json:"max" minimum:"1" maximum:"1024"`
 	// Epoch is from the last Grant.
-	Epoch uint64 `json:"epoch,string"`
+	Epoch uint64 `json:"epoch"`
 }
 
 // Grant answers a Request.
@@ -57,19 +60,19 @@ type Grant struct {
 	// Lease is how long each job is the mover's without a heartbeat.
 	Lease time.Duration `json:"lease_ns"`
 	// Epoch changes when it is worth looking at the volumes again.
-	Epoch uint64 `json:"epoch,string"`
+	Epoch uint64 `json:"epoch"`
 }
 
 // Job is one copy to make.
 type Job struct {
 	// ID is the id of the object to create, and so is never reused.
-	ID       uint64         `json:"id,string"`
+	ID       uint64         `json:"id"`
 	Path     string         `json:"path"`
 	From     Volume         `json:"from"`
-	Source   uint64         `json:"source,string"`
+	Source   uint64         `json:"source"`
 	To       Volume         `json:"to"`
 	Size     int64          `json:"size"`
-	Checksum tiers.Checksum `json:"checksum,string"`
+	Checksum tiers.Checksum `json:"checksum"`
 }
 
 // Heartbeat shows that a mover is alive.
@@ -80,7 +83,7 @@ type Heartbeat struct {
 
 // Progress is how far a job has got.
 type Progress struct {
-	ID   uint64 `json:"id,string"`
+	ID   uint64 `json:"id"`
 	Done int64  `json:"bytes_done"`
 }
 
@@ -106,8 +109,8 @@ const (
 
 // Result is the outcome of a job.
 type Result struct {
-	ID       uint64         `json:"id,string"`
-	Checksum tiers.Checksum `json:"checksum,string"`
+	ID       uint64         `json:"id"`
+	Checksum tiers.Checksum `json:"checksum"`
 	Fault    Fault          `json:"fault,omitempty" enum:"damaged,source,target,full,stopped"`
 	Error    string         `json:"error,omitempty"`
 }

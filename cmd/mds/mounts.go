@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/report"
+)
+
+// namespacePath translates a path under a local mount of one of the shares. Any other is taken to
+// be a namespace path already.
+func namespacePath(ctx context.Context, c *api.Client, typed string) (string, error) {
+	if typed == "" {
+		return "", report.BadInput("the path is empty")
+	}
+	table, _ := os.ReadFile("/proc/self/mountinfo") // without it, nothing is known to be mounted
+	local, _ := filepath.Abs(typed)
+	exported := exportedPath(string(table), local)
+	if exported == "" {
+		// Only now, because following links on a mount would hang while its server is down.
+		if target, err := filepath.EvalSymlinks(local); err == nil {
+			exported = exportedPath(string(table), target)
+		}
+	}
+	if exported == "" {
+		return typed, nil
+	}
+	shares, err := c.Shares(ctx)
+	if share, _, _ := strings.Cut(exported[1:], "/"); slices.Contains(shares, share) {
+		return exported, nil
+	}
+	return typed, err
+}
+
+// exportedPath returns what its server calls a local path on an NFSv4 mount, or "" for any other.
+// The table is in the format of /proc/self/mountinfo (proc(5)).
+func exportedPath(table, local string) (exported string) {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`, `\043`, "#")
+	longest := 0
+	for line := range strings.Lines(table) {
+		before, after, _ := strings.Cut(line, " - ")
+		mount, source := strings.Split(before, " "), strings.Split(after, " ")
+		if len(mount) < 5 || len(source) < 2 {
+			continue
+		}
+		point := strings.TrimSuffix(unescape.Replace(mount[4]), "/")
+		// Of two mounts in one place, the later covers the earlier.
+		if len(point) < longest || !strings.HasPrefix(local+"/", point+"/") {
+			continue
+		}
+		longest, exported = len(point), ""
+		if _, export, ok := strings.Cut(unescape.Replace(source[1]), ":/"); ok && source[0] == "nfs4" {
+			exported = path.Join("/", export, unescape.Replace(mount[3]), local[len(point):])
+		}
+	}
+	return exported
+}

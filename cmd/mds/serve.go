@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/server"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "serve", Short: "Run the metadata server, with a mover inside it", Args: cobra.NoArgs,
+		Long: "Run the metadata server, with a mover inside it. SIGHUP applies the objectives file if it has changed; SIGTERM stops the server.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context()) },
+	}
+}
+
+// serving is what serve prints once it answers.
+type serving struct {
+	NFS    string   `json:"nfs"`
+	API    string   `json:"api"`
+	Data   string   `json:"data"`
+	Mounts []string `json:"mounts"`
+}
+
+func (a *app) serve(ctx context.Context) error {
+	hangup := make(chan os.Signal, 1)
+	signal.Notify(hangup, syscall.SIGHUP)
+	c, err := a.config()
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	s, err := server.Start(server.Options{Config: c, Log: log})
+	if err != nil {
+		return err
+	}
+	up := serving{NFS: s.NFSAddr.String(), API: "http://" + s.APIAddr.String(), Data: c.Data}
+	for _, share := range c.Shares {
+		up.Mounts = append(up.Mounts, mountCommand(s.NFSAddr, share.Name))
+	}
+	err = show(a, up, func(w io.Writer, up serving) {
+		fmt.Fprintf(w, "Terrace is serving NFS on %s and its API on %s, with its state in %s.\nTo mount it, as root:\n", up.NFS, up.API, up.Data)
+		printAll(w, "  ", up.Mounts)
+	})
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-hangup:
+			if err := s.Reload(); err != nil {
+				log.Error("the objectives in force stay in force", "error", err)
+			}
+		case err = <-s.Failed():
+		case <-ctx.Done():
+		}
+	}
+	log.Info("stopping")
+	return errors.Join(err, s.Close())
+}
+
+func mountCommand(addr net.Addr, share string) string {
+	host, port, _ := net.SplitHostPort(addr.String())
+	switch ip := net.ParseIP(host); {
+	case ip.IsUnspecified():
+		if host, _ = os.Hostname(); host == "" {
+			host = "localhost"
+		}
+	case ip.To4() == nil:
+		host = "[" + host + "]"
+	}
+	options := "vers=4.2"
+	if port != "2049" {
+		options += ",port=" + port
+	}
+	return fmt.Sprintf("mount -t nfs -o %s %s:/%s /mnt", options, host, share)
+}
+
+func (a *app) initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "init [FOLDER]", Short: "Write a commented terrace.yaml and objectives.yaml", Args: cobra.MaximumNArgs(1),
+		Long: "Write a commented terrace.yaml and objectives.yaml, in FOLDER, where --config says, or here. It overwrites nothing.",
+		RunE: func(_ *cobra.Command, args []string) error {
+			file := a.configPath()
+			if len(args) > 0 || file == "" {
+				file = filepath.Join(append(args, "terrace.yaml")...)
+			}
+			written, err := writeSamples(file)
+			if err != nil {
+				return err
+			}
+			return show(a, map[string][]string{"written": written}, func(w io.Writer, _ map[string][]string) {
+				printAll(w, "wrote ", written)
+				fmt.Fprintln(w, "Next: mds serve --config", plain(file))
+			})
+		},
+	}
+}
+
+// writeSamples writes both files or neither.
+func writeSamples(configFile string) (written []string, err error) {
+	dir := filepath.Dir(configFile)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	for i, sample := range config.Samples() {
+		path := filepath.Join(dir, sample.Name)
+		if i == 0 {
+			path = configFile
+		}
+		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if err == nil {
+			written = append(written, path)
+			_, err = f.Write(sample.Data)
+			err = errors.Join(err, f.Close())
+		} else if errors.Is(err, os.ErrExist) {
+			err = report.BadInput("%s exists already, and init overwrites nothing", path)
+		}
+		if err != nil {
+			for _, path := range written {
+				err = errors.Join(err, os.Remove(path))
+			}
+			return nil, err
+		}
+	}
+	return written, nil
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/report"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "status", Short: "Show volumes, hosts, movers, the backlog and the bytes at risk", Args: cobra.NoArgs,
+		RunE: a.online(func(cmd *cobra.Command, c *api.Client, _ []string) error {
+			status, err := c.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return show(a, status, printStatus)
+		}),
+	}
+}
+
+func printStatus(w io.Writer, s report.Status) {
+	printVolumes(w, s.Volumes)
+	fmt.Fprintln(w, "\nMOVER\tHOST\tRUNNING\tLOCAL VOLUMES")
+	for _, m := range s.Movers {
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\n", plain(m.Name), plain(m.Host), m.Running, plain(cmp.Or(strings.Join(m.LocalVolumes, ", "), "-")))
+	}
+	var down []string
+	for _, h := range s.Hosts {
+		if h.State != report.Up {
+			down = append(down, h.Name)
+		}
+	}
+	fmt.Fprintf(w, "\nHosts:\t%d of %d up", len(s.Hosts)-len(down), len(s.Hosts))
+	if len(down) > 0 {
+		fmt.Fprintf(w, "; down: %s", strings.Join(down, ", "))
+	}
+	fmt.Fprintf(w, "\nData:\t%s, of which %s at risk\n", size(s.Bytes), size(s.BytesAtRisk))
+	b := s.Backlog
+	fmt.Fprintf(w, "Backlog:\t%s, %d blocked; %s running, %d queued\n", count(b.Files, "file"), b.Blocked, count(b.Running, "job"), b.Queued)
+	if b.Failure != "" {
+		fmt.Fprintf(w, "Last failure:\t%s\n", plain(b.Failure))
+	}
+	fmt.Fprintf(w, "Clients:\t%d; through the mds, %s read and %s written\n", s.Clients, size(s.BytesRead), size(s.BytesWritten))
+	if s.Grace {
+		fmt.Fprintln(w, "Grace:\tclients are reclaiming their state after a restart")
+	}
+	for _, warning := range s.Warnings {
+		printAll(w, "warning: ", strings.Split(warning, "\n"))
+	}
+}
+
+func printVolumes(w io.Writer, volumes []report.Volume) {
+	fmt.Fprintln(w, "VOLUME\tTIER\tHOST\tSTATE\tCOPIES\tUSED\tFREE")
+	for _, v := range volumes {
+		free := "-"
+		if v.Total > 0 && v.State == report.Up {
+			free = size(v.Free)
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", v.Name, cmp.Or(v.Tier, "-"), cmp.Or(v.Host, "-"), v.State, v.Copies, size(v.Bytes), free)
+	}
+	for _, v := range volumes {
+		if v.Error != "" {
+			fmt.Fprintf(w, "%s is %s: %s\n", v.Name, v.State, plain(v.Error))
+		}
+	}
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "check", Short: "Verify the metadata, and the volumes against it", Args: cobra.NoArgs,
+		Long: "Verify the metadata, that every copy exists at its size, and that no object has leaked. It is exact while files are written and moved, repairs nothing, and exits 0 only if all is sound.",
+		RunE: a.online(func(cmd *cobra.Command, c *api.Client, _ []string) error {
+			result, err := c.Check(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return met(result.Sound, show(a, result, printCheck))
+		}),
+	}
+}
+
+func printCheck(w io.Writer, c report.Check) {
+	printAll(w, "", c.Faults)
+	printAll(w, "note: ", c.Notes)
+	verdict := "sound"
+	if !c.Sound {
+		verdict = count(c.FaultCount, "fault")
+	}
+	fmt.Fprintf(w, "Checked %s and %s: %s.\n", count(c.Files, "inode"), count(c.Copies, "copy"), verdict)
+}

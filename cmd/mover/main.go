@@ -1,0 +1,79 @@
+// Command mover makes the copies that an mds asks for. On a host with a volume, it opens that
+// volume directly.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/cli"
+	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/mover"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/version"
+)
+
+type flags struct {
+	mds, listen, name string
+	jobs              int
+}
+
+func main() {
+	var f flags
+	cmd := &cobra.Command{
+		Use:     "mover --mds URL",
+		Short:   "Copy files between volumes for an mds",
+		Long:    "Copy files between volumes for an mds. TERRACE_TOKEN holds the contents of the mds's admin.token.",
+		Example: "  TERRACE_TOKEN=$(cat admin.token) mover --mds http://mds:7049 --listen 127.0.0.1:7051",
+		Version: version.String(),
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), f) },
+	}
+	cmd.Flags().StringVar(&f.mds, "mds", os.Getenv("TERRACE_API"), "`URL` of the mds's API (or TERRACE_API)")
+	cmd.Flags().StringVar(&f.listen, "listen", "", "`address` for this mover's status routes (default: none)")
+	cmd.Flags().StringVar(&f.name, "name", "", "`name` in the mds's status (default: the host's)")
+	cmd.Flags().IntVar(&f.jobs, "jobs", mover.DefaultJobs, "copies to make at once")
+	os.Exit(cli.Run(cmd))
+}
+
+func run(ctx context.Context, f flags) error {
+	token := strings.TrimSpace(os.Getenv("TERRACE_TOKEN"))
+	switch {
+	case f.mds == "":
+		return report.BadInput("say where the mds is, as in --mds http://mds:7049")
+	case f.jobs < 1 || f.jobs > job.MaxBatch:
+		return report.BadInput("--jobs must be from 1 to %d, not %d", job.MaxBatch, f.jobs)
+	case len(f.name) > 255:
+		return report.BadInput("--name is longer than 255 bytes")
+	case token == "":
+		return report.BadInput("set TERRACE_TOKEN to the contents of admin.token in the mds's data folder")
+	}
+	client, err := api.NewClient(f.mds, token)
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	m := mover.New(mover.Options{Coordinator: client, Name: f.name, Jobs: f.jobs, Log: log})
+	group, ctx := errgroup.WithContext(ctx)
+	if f.listen != "" {
+		if _, _, err := net.SplitHostPort(f.listen); err != nil {
+			return report.BadInput("--listen: %w; write one such as 127.0.0.1:7051", err)
+		}
+		l, err := net.Listen("tcp", f.listen)
+		if err != nil {
+			return err
+		}
+		log.Info("status routes are up", "address", l.Addr().String())
+		group.Go(func() error { return api.Serve(ctx, l, api.MoverHandler(m, token), log) })
+	}
+	log.Info("mover is running", "name", m.Status().Name, "mds", f.mds)
+	group.Go(func() error { return m.Run(ctx) })
+	return group.Wait()
+}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/terracefs/terrace/internal/api"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mover": main}) }
+
+func TestScripts(t *testing.T) {
+	mds := httptest.NewServer(api.Handler(nil, nil, "right")) // only its guard is reached
+	t.Cleanup(mds.Close)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("MDS", mds.URL)
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				if err := ts.Exec(args[1], args[2:]...); fmt.Sprint(err) != "exit status "+args[0] {
+					ts.Fatalf("ended with %v, want exit status %s", err, args[0])
+				}
+			},
+		},
+	})
+}

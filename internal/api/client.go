@@ -1,0 +1,192 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/report"
+)
+
+// quick bounds the calls that do not depend on how many files there are.
+const quick = time.Minute
+
+// Client calls an mds. A mistake in the input comes back as a report.InputError.
+type Client struct {
+	base  string
+	token string
+	http  *http.Client
+}
+
+var _ job.Coordinator = (*Client)(nil)
+
+// NewClient takes a URL or a HOST:PORT.
+func NewClient(address, token string) (*Client, error) {
+	base := address
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	u, err := url.Parse(base)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "" || u.User != nil {
+		return nil, report.BadInput("%q is not the address of an mds; write one such as http://mds:7049", address)
+	}
+	if token = strings.TrimSpace(token); strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, report.BadInput("the token has a character that no token has; copy it from admin.token")
+	}
+	// No proxy and no redirect, so that the token goes to the mds alone.
+	return &Client{strings.TrimRight(base, "/"), token, &http.Client{
+		Transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// request is one call. Its pattern is such as "GET /v1/status".
+type request struct {
+	pattern     string
+	query       url.Values
+	contentType string
+	body        []byte
+	limit       time.Duration
+}
+
+// send returns a successful response's body.
+func (c *Client) send(ctx context.Context, r request) (io.ReadCloser, error) {
+	method, path, _ := strings.Cut(r.pattern, " ")
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path+"?"+r.query.Encode(), bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	if r.contentType != "" {
+		req.Header.Set("Content-Type", r.contentType)
+	}
+	resp, err := c.http.Do(req)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("cannot reach the mds at %s: %w", c.base, failure.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp.Body, nil
+	}
+	defer resp.Body.Close()
+	return nil, c.explain(resp)
+}
+
+func (c *Client) explain(resp *http.Response) error {
+	var problem huma.ErrorModel
+	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&problem) // without one, the status speaks
+	text := problem.Detail
+	for _, detail := range problem.Errors {
+		text += fmt.Sprintf("; %s: %s", detail.Location, detail.Message)
+	}
+	switch code := resp.StatusCode; {
+	case code == http.StatusUnauthorized:
+		return fmt.Errorf("%s: %w; use the admin.token in its data folder", c.base, job.ErrDenied)
+	case code == http.StatusRequestHeaderFieldsTooLarge:
+		return report.BadInput("the path is too long")
+	case text == "":
+		return fmt.Errorf("%s answered %s; is it an mds?", c.base, resp.Status)
+	case code < http.StatusInternalServerError:
+		return report.BadInput("%s", text)
+	}
+	return errors.New(text)
+}
+
+func call[Out any](ctx context.Context, c *Client, r request) (out Out, err error) {
+	if r.limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.limit)
+		defer cancel()
+	}
+	answer, err := c.send(ctx, r)
+	if err != nil {
+		return out, err
+	}
+	defer answer.Close()
+	if err := json.NewDecoder(answer).Decode(&out); err != nil {
+		return out, fmt.Errorf("reading the answer of %s: %w", c.base, err)
+	}
+	_, _ = io.CopyN(io.Discard, answer, 16) // reaching the end frees the connection
+	return out, nil
+}
+
+func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out Out, err error) {
+	text, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	return call[Out](ctx, c, request{pattern: "POST " + path, contentType: "application/json", body: text, limit: quick})
+}
+
+// Status returns the state of the cluster.
+func (c *Client) Status(ctx context.Context) (report.Status, error) {
+	return call[report.Status](ctx, c, request{pattern: "GET /v1/status", limit: quick})
+}
+
+// Shares returns the names of the shares.
+func (c *Client) Shares(ctx context.Context) ([]string, error) {
+	return call[[]string](ctx, c, request{pattern: "GET /v1/shares", limit: quick})
+}
+
+// Apply replaces all objectives.
+func (c *Client) Apply(ctx context.Context, filename string, text []byte) (report.Objectives, error) {
+	return call[report.Objectives](ctx, c, request{
+		pattern: "PUT /v1/objectives", query: url.Values{"filename": {filename}}, contentType: "application/yaml", body: text, limit: quick,
+	})
+}
+
+// Where returns a file's copies, or a folder's totals.
+func (c *Client) Where(ctx context.Context, path string) (report.Where, error) {
+	return call[report.Where](ctx, c, request{pattern: "GET /v1/where", query: url.Values{"path": {path}}})
+}
+
+// Wait gives a path up to patience, a minute at most, to become aligned or safe.
+func (c *Client) Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error) {
+	return call[report.Wait](ctx, c, request{pattern: "GET /v1/wait", query: url.Values{
+		"path": {path}, "safe": {strconv.FormatBool(safe)}, "patience_ms": {strconv.FormatInt(patience.Milliseconds(), 10)},
+	}})
+}
+
+// Check verifies the metadata, and the volumes against it.
+func (c *Client) Check(ctx context.Context) (report.Check, error) {
+	return call[report.Check](ctx, c, request{pattern: "POST /v1/check"})
+}
+
+// Volumes implements job.Coordinator.
+func (c *Client) Volumes(ctx context.Context) ([]job.Volume, error) {
+	return call[[]job.Volume](ctx, c, request{pattern: "GET /v1/work/volumes", limit: quick})
+}
+
+// Lease implements job.Coordinator.
+func (c *Client) Lease(ctx context.Context, req job.Request) (job.Grant, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*job.LongestPoll) // an mds that lost power closes nothing
+	defer cancel()
+	return post[job.Grant](ctx, c, "/v1/work/lease", req)
+}
+
+// Heartbeat implements job.Coordinator.
+func (c *Client) Heartbeat(ctx context.Context, beat job.Heartbeat) (job.Orders, error) {
+	return post[job.Orders](ctx, c, "/v1/work/heartbeat", beat)
+}
+
+// Report implements job.Coordinator.
+func (c *Client) Report(ctx context.Context, result job.Result) (job.Verdict, error) {
+	out, err := post[reportOutput](ctx, c, "/v1/work/report", result)
+	return out.Verdict, err
+}

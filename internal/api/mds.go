@@ -1,0 +1,107 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/report"
+)
+
+// MDS is what admins can ask of the mds. A path starts with its share.
+type MDS interface {
+	Status() (report.Status, error)
+	Shares() ([]string, error)
+	Jobs() []report.Job
+	Objectives() (report.Objectives, error)
+	Apply(filename string, text []byte) (report.Objectives, error)
+	Where(ctx context.Context, path string) (report.Where, error)
+	Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error)
+	Check(ctx context.Context) (report.Check, error)
+}
+
+// PathInput is the query of a route that is about a path.
+type PathInput struct {
+	Path string `query:"path" required:"true" doc:"Starts with its share, and may hold any bytes"`
+}
+
+type waitInput struct {
+	PathInput
+	Safe     bool `query:"safe" doc:"Wait for safe, not for aligned"`
+	Patience int  `query:"patience_ms" minimum:"0" maximum:"60000" doc:"How long to wait before answering no"`
+}
+
+type applyInput struct {
+	Filename string `query:"filename" default:"objectives.yaml" doc:"For messages"`
+	RawBody  []byte `contentType:"application/yaml"`
+}
+
+type reportOutput struct {
+	Verdict job.Verdict `json:"verdict" enum:"committed,refused,unknown"`
+}
+
+// Handler serves the routes of the mds.
+func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
+	api, handler := newAPI("Terrace", token)
+	statusRoutes(api, mds)
+	objectiveRoutes(api, mds)
+	moverRoutes(api, movers)
+	route(api, "POST /v1/check", "Verify the metadata, and the volumes against it", func(ctx context.Context, _ *none) (report.Check, error) {
+		return mds.Check(ctx)
+	})
+	return handler
+}
+
+func statusRoutes(api huma.API, mds MDS) {
+	route(api, "GET /v1/status", "The state of the cluster", func(context.Context, *none) (report.Status, error) {
+		return mds.Status()
+	})
+	route(api, "GET /v1/volumes", "The volumes", func(context.Context, *none) ([]report.Volume, error) {
+		status, err := mds.Status()
+		return status.Volumes, err
+	})
+	route(api, "GET /v1/movers", "The movers", func(context.Context, *none) ([]report.Mover, error) {
+		status, err := mds.Status()
+		return status.Movers, err
+	})
+	route(api, "GET /v1/shares", "The names of the shares", func(context.Context, *none) ([]string, error) {
+		return mds.Shares()
+	})
+	route(api, "GET /v1/jobs", "The copies that are being made, and the next", func(context.Context, *none) ([]report.Job, error) {
+		return mds.Jobs(), nil
+	})
+}
+
+func objectiveRoutes(api huma.API, mds MDS) {
+	route(api, "GET /v1/objectives", "The objectives in force", func(context.Context, *none) (report.Objectives, error) {
+		return mds.Objectives()
+	})
+	route(api, "PUT /v1/objectives", "Replace all objectives", func(_ context.Context, in *applyInput) (report.Objectives, error) {
+		return mds.Apply(in.Filename, in.RawBody)
+	})
+	route(api, "GET /v1/where", "A file's copies, or a folder's totals", func(ctx context.Context, in *PathInput) (report.Where, error) {
+		return mds.Where(ctx, in.Path)
+	})
+	route(api, "GET /v1/wait", "Wait until a path is aligned or safe", func(ctx context.Context, in *waitInput) (report.Wait, error) {
+		return mds.Wait(ctx, in.Path, in.Safe, time.Duration(in.Patience)*time.Millisecond)
+	})
+}
+
+func moverRoutes(api huma.API, c job.Coordinator) {
+	route(api, "GET /v1/work/volumes", "For movers: how to open each volume", func(ctx context.Context, _ *none) ([]job.Volume, error) {
+		return c.Volumes(ctx)
+	})
+	route(api, "POST /v1/work/lease", "For movers: wait for jobs", func(ctx context.Context, in *body[job.Request]) (job.Grant, error) {
+		return c.Lease(ctx, in.Body)
+	})
+	route(api, "POST /v1/work/heartbeat", "For movers: renew leases", func(ctx context.Context, in *body[job.Heartbeat]) (job.Orders, error) {
+		return c.Heartbeat(ctx, in.Body)
+	})
+	route(api, "POST /v1/work/report", "For movers: end a job", func(ctx context.Context, in *body[job.Result]) (reportOutput, error) {
+		verdict, err := c.Report(ctx, in.Body)
+		return reportOutput{verdict}, err
+	})
+}

@@ -1,0 +1,256 @@
+// Package server wires the parts of the mds together. `mds serve` and tests start it the same way.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/audit"
+	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs"
+	"github.com/terracefs/terrace/policies"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// settle is how long the start waits for the volumes' first answers.
+const settle = 500 * time.Millisecond
+
+// Options configures a Server. All but Config may be left out.
+type Options struct {
+	// Config may have port 0 in its addresses.
+	Config *config.Config
+	Log    *slog.Logger
+
+	Bolt kv.BoltOptions
+	// Open is called once for each volume, in place of tiers.Open. The mover inside the mds uses the
+	// same volumes.
+	Open func(tiers.Spec, tiers.Marker) (tiers.Volume, error)
+	// ProbeInterval and ProbeTimeout are those of tiers.SetOptions.
+	ProbeInterval, ProbeTimeout time.Duration
+	Timing                      policies.Timing
+}
+
+// Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check is its Auditor's.
+type Server struct {
+	*policies.Engine
+	*audit.Auditor
+
+	Namespace *namespace.Namespace
+	Volumes   *tiers.Set
+	NFS       *nfs.Server
+	// NFSAddr and APIAddr are where it listens.
+	NFSAddr, APIAddr net.Addr
+	Token            string
+
+	opts   Options
+	config *config.Config
+	log    *slog.Logger
+	// badFile is why the objectives file is not in force.
+	badFile atomic.Pointer[error]
+
+	failed  chan error
+	closers []func() error // to run last first
+	close   func() error
+}
+
+// Start returns once the mds answers. The caller closes it.
+func Start(opts Options) (*Server, error) {
+	s := &Server{opts: opts, config: opts.Config, log: cmp.Or(opts.Log, slog.Default()), failed: make(chan error, 1)}
+	s.close = sync.OnceValue(func() (err error) {
+		for _, closer := range slices.Backward(s.closers) {
+			err = errors.Join(err, closer())
+		}
+		return err
+	})
+	if err := s.start(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close stops the mds, and returns when it has stopped.
+func (s *Server) Close() error { return s.close() }
+
+// Failed delivers the error of a part that has stopped by itself.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+func (s *Server) onClose(fn func()) {
+	s.closers = append(s.closers, func() error {
+		fn()
+		return nil
+	})
+}
+
+// run keeps a part running until Close reaches it.
+func (s *Server) run(name string, part func(context.Context) error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := part(ctx); err != nil && ctx.Err() == nil {
+			select {
+			case s.failed <- fmt.Errorf("%s: %w", name, err):
+			default:
+			}
+		}
+	})
+	s.onClose(func() {
+		cancel()
+		running.Wait()
+	})
+}
+
+func (s *Server) start() error {
+	lock, err := datadir.Lock(s.config.Data)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, lock.Close)
+	// A port that is taken should stop the start before anything has changed.
+	nfsListener, err := s.listen("nfs", s.config.NFS.Listen)
+	if err != nil {
+		return err
+	}
+	apiListener, err := s.listen("api", s.config.API.Listen)
+	if err != nil {
+		return err
+	}
+	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
+	for _, step := range []func() error{s.openNamespace, s.openVolumes, s.openEngine, s.openNFS} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	s.Auditor = &audit.Auditor{Namespace: s.Namespace, Volumes: s.Volumes, Clients: s.NFS, Log: s.log}
+
+	// The order is the reverse of the one in which they stop.
+	s.run("nfs", func(ctx context.Context) error { return s.NFS.Serve(ctx, nfsListener) })
+	s.Engine.Start(s.NFS)
+	s.onClose(s.Engine.Close)
+	if s.config.Mover.Enabled {
+		s.run("mover", s.newMover().Run)
+	}
+	handler := api.Handler(s, s.Engine, s.Token)
+	s.run("api", func(ctx context.Context) error { return api.Serve(ctx, apiListener, handler, s.log) })
+	return nil
+}
+
+func (s *Server) listen(key, address string) (net.Listener, error) {
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; free the port, or change %s.listen in the configuration", err, key)
+	}
+	s.onClose(func() { _ = l.Close() }) // its server may have closed it
+	return l, nil
+}
+
+func (s *Server) openNamespace() error {
+	store, err := kv.OpenBolt(datadir.Database(s.config.Data), s.opts.Bolt)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, store.Close)
+	if s.Namespace, err = namespace.Open(store, time.Now); err != nil {
+		return err
+	}
+	for _, share := range s.config.Shares {
+		if _, err := s.Namespace.AddShare(share.Name); err != nil {
+			return err
+		}
+	}
+	s.Token, err = datadir.Token(s.config.TokenPath())
+	return err
+}
+
+func (s *Server) openVolumes() error {
+	names := make([]string, len(s.config.Volumes))
+	for i, spec := range s.config.Volumes {
+		names[i] = spec.Name
+	}
+	records, err := s.Namespace.AddVolumes(names...)
+	if err != nil {
+		return err
+	}
+	s.Volumes = tiers.NewSet(tiers.SetOptions{
+		Interval: s.opts.ProbeInterval, Timeout: s.opts.ProbeTimeout, Log: s.log,
+		Claimed: func(id uint32) error {
+			return s.Namespace.ChangeVolume(namespace.VolumeID(id), func(v *namespace.Volume) { v.Claimed = true })
+		},
+	})
+	s.onClose(s.Volumes.Close)
+	open := s.opts.Open
+	if open == nil {
+		open = tiers.Open
+	}
+	for i, spec := range s.config.Volumes {
+		record := records[i]
+		v, err := open(spec, tiers.Marker{Cluster: s.Namespace.Cluster(), Volume: uint32(record.ID)})
+		if err != nil {
+			return err
+		}
+		if m := s.Volumes.Add(uint32(record.ID), spec, v, record.Claimed); record.Lost {
+			m.SetLost(true)
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), settle)
+	defer cancel()
+	s.Volumes.Settle(ctx)
+	return nil
+}
+
+func (s *Server) owners() tiers.OwnerRange {
+	ids := s.config.NFS.OwnerIDs
+	if ids == (config.IDRange{}) {
+		return tiers.DefaultOwners
+	}
+	return tiers.OwnerRange{First: ids.First, Count: ids.Last - ids.First + 1}
+}
+
+func (s *Server) openEngine() (err error) {
+	s.Engine, err = policies.New(policies.Options{
+		Namespace: s.Namespace, Volumes: s.Volumes, Owners: s.owners(),
+		RepairAfter: s.config.RepairAfter, DeleteAfter: s.config.DeleteAfter, Timing: s.opts.Timing, Log: s.log,
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(s.Engine.Close)
+	if err = s.Reload(); err == nil {
+		return nil
+	}
+	// With earlier objectives to fall back on, serving files matters more. With none, nothing would be kept safe.
+	if inForce, _ := s.Objectives(); inForce.Text == "" {
+		return err
+	}
+	s.log.Error("the objectives in force stay in force", "error", err)
+	return nil
+}
+
+func (s *Server) openNFS() (err error) {
+	var shares []nfs.Share
+	for _, c := range s.config.Shares {
+		share, err := s.Namespace.AddShare(c.Name)
+		if err != nil {
+			return err
+		}
+		shares = append(shares, nfs.Share{
+			ID: share.ID, Name: c.Name, Clients: c.Clients, RootSquash: c.RootSquash, ReadOnly: c.ReadOnly, Secure: c.Secure,
+		})
+	}
+	s.NFS, err = nfs.New(nfs.Options{
+		Namespace: s.Namespace, Volumes: s.Volumes, Shares: shares, Placer: s.Engine,
+		Lease: s.config.NFS.Lease, Tick: s.opts.Timing.Tick, Settle: s.opts.Timing.Settle, Owners: s.owners(), Log: s.log,
+	})
+	return err
+}
