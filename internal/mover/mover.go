@@ -31,6 +31,8 @@ type Options struct {
 	Jobs int
 	// Recheck is the time between looks for local volumes: 30 s by default.
 	Recheck time.Duration
+	// Parting is how long a mover that is stopping tries to report its jobs: 2 s by default.
+	Parting time.Duration
 	// Open and OpenLocal are those of package tiers by default.
 	Open      func(tiers.Spec, tiers.Marker) (tiers.Volume, error)
 	OpenLocal func(tiers.Spec, tiers.Marker) (tiers.Volume, bool)
@@ -53,6 +55,7 @@ func New(opts Options) *Mover {
 	opts.Name = cmp.Or(opts.Name, host, "mover")
 	opts.Jobs = min(cmp.Or(opts.Jobs, DefaultJobs), job.MaxBatch)
 	opts.Recheck = cmp.Or(opts.Recheck, 30*time.Second)
+	opts.Parting = cmp.Or(opts.Parting, parting)
 	opts.Log = cmp.Or(opts.Log, slog.Default())
 	if opts.Open == nil {
 		opts.Open = tiers.Open

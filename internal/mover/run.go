@@ -24,7 +24,7 @@ func (m *Mover) run(ctx context.Context, t *task) {
 	if result.Checksum, err = m.copy(t); err != nil {
 		result.Fault, result.Error = m.blame(t, err), err.Error()
 	}
-	ctx, cancel := outlive(ctx, parting)
+	ctx, cancel := outlive(ctx, m.opts.Parting)
 	defer cancel()
 	verdict, reportErr := m.report(ctx, result)
 	if verdict == job.Refused {
