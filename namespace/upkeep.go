@@ -26,6 +26,15 @@ func (v *View) NextDue(from time.Time) time.Time {
 	return time.Time{}
 }
 
+// Barrier returns a time such that every change made before it is durable, and in all later views.
+func (ns *Namespace) Barrier() (at time.Time, err error) {
+	err = ns.Update(0, func(tx *Tx) error {
+		at = tx.Now
+		return nil
+	})
+	return at, err
+}
+
 // SealedAt reports whether the file's bytes are fixed, and are those of a version.
 func (ino *Inode) SealedAt(version uint64) bool { return ino.Intent == nil && ino.Version == version }
 

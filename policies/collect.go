@@ -100,9 +100,7 @@ func (c *collector) scan() error {
 		if c.old[share.ID], more, errs[0] = c.take(share.ID, c.old[share.ID], expired, nil); !more {
 			delete(c.old, share.ID) // the next lap finds what failed
 		}
-		// This scan never turns back, so it keeps behind the transactions that are under way.
-		c.empty[share.ID], _, errs[1] = c.take(share.ID, c.empty[share.ID], now.Add(-c.e.opts.Timing.Tick),
-			func(g namespace.Garbage) (bool, bool) { return g.Size == 0, true })
+		errs[1] = c.takeEmpty(share.ID)
 		if c.shortfall > 0 {
 			_, _, errs[2] = c.take(share.ID, namespace.Garbage{}, now,
 				func(namespace.Garbage) (bool, bool) { return c.shortfall > 0, c.shortfall > 0 })
@@ -112,6 +110,25 @@ func (c *collector) scan() error {
 		}
 	}
 	return nil
+}
+
+// takeEmpty starts to remove the objects that hold nothing worth keeping, abandoned targets among them.
+func (c *collector) takeEmpty(share namespace.ShareID) error {
+	var news []namespace.Garbage
+	err := c.e.ns.View(share, func(v *namespace.View) error {
+		news = v.Garbage(c.volume, c.empty[share], time.Now(), 1)
+		return nil
+	})
+	if err != nil || news == nil {
+		return err
+	}
+	// This scan never turns back, so it must keep behind the transactions that are under way.
+	settled, err := c.e.ns.Barrier()
+	if err == nil {
+		c.empty[share], _, err = c.take(share, c.empty[share], settled.Add(-time.Millisecond),
+			func(g namespace.Garbage) (bool, bool) { return g.Size == 0, true })
+	}
+	return err
 }
 
 // take starts to remove the garbage after a place in the queue and up to a time, or as much of it as
