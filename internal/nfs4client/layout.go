@@ -125,7 +125,7 @@ func (n *node) fail(ctx context.Context, faults ...Fault) error {
 	if n.client.ctx.Err() != nil {
 		return ErrUnmounted
 	}
-	return fmt.Errorf("%w: a data server answered with status %d", errAgain, faults[0].Status)
+	return fmt.Errorf("%w: a data server answered with status %d", errAgain, uint32(faults[0].Status))
 }
 
 func (f *File) readDirect(ctx context.Context, p []byte, offset int64) (n int, err error) {
