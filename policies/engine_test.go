@@ -292,7 +292,8 @@ func TestGarbageIsKept(t *testing.T) {
 			h.Write("/ai/a", "gpu1", "bytes")
 			kept := h.Copy("/ai/a", "gpu1").Object
 			h.Remove("/ai/a")
-			h.Write("/ai/empty", "gpu1", "")
+			h.Begin("/ai/empty", "gpu1", "")
+			h.Seal("/ai/empty")
 			h.eventually("only the empty object to go", func() bool { return slices.Equal(h.disks["gpu1"].IDs(), []uint64{kept}) })
 			c.release(h)
 			h.sound()

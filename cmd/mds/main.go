@@ -35,7 +35,8 @@ func main() {
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	root.AddCommand(
 		a.serveCommand(), a.initCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.applyCommand(),
-		a.waitCommand(), a.checkCommand(), a.versionCommand(),
+		a.waitCommand(), a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(),
+		a.restoreCommand(), a.versionCommand(),
 	)
 	os.Exit(cli.Run(root))
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/terracefs/terrace/internal/api"
@@ -48,6 +49,9 @@ func printStatus(w io.Writer, s report.Status) {
 		fmt.Fprintf(w, "Last failure:\t%s\n", plain(b.Failure))
 	}
 	fmt.Fprintf(w, "Clients:\t%d; through the mds, %s read and %s written\n", s.Clients, size(s.BytesRead), size(s.BytesWritten))
+	if b := s.LastBackup; b != nil {
+		fmt.Fprintf(w, "Backup:\t%s, to %s\n", humanize.Time(b.Taken), b.To)
+	}
 	if s.Grace {
 		fmt.Fprintln(w, "Grace:\tclients are reclaiming their state after a restart")
 	}

@@ -163,11 +163,6 @@ func (c *Client) Wait(ctx context.Context, path string, safe bool, patience time
 	}})
 }
 
-// Check verifies the metadata, and the volumes against it.
-func (c *Client) Check(ctx context.Context) (report.Check, error) {
-	return call[report.Check](ctx, c, request{pattern: "POST /v1/check"})
-}
-
 // Volumes implements job.Coordinator.
 func (c *Client) Volumes(ctx context.Context) ([]job.Volume, error) {
 	return call[[]job.Volume](ctx, c, request{pattern: "GET /v1/work/volumes", limit: quick})

@@ -13,6 +13,7 @@ import (
 
 // MDS is what admins can ask of the mds. A path starts with its share.
 type MDS interface {
+	Keeper
 	Status() (report.Status, error)
 	Shares() ([]string, error)
 	Jobs() []report.Job
@@ -20,7 +21,6 @@ type MDS interface {
 	Apply(filename string, text []byte) (report.Objectives, error)
 	Where(ctx context.Context, path string) (report.Where, error)
 	Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error)
-	Check(ctx context.Context) (report.Check, error)
 }
 
 // PathInput is the query of a route that is about a path.
@@ -49,9 +49,7 @@ func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
 	statusRoutes(api, mds)
 	objectiveRoutes(api, mds)
 	moverRoutes(api, movers)
-	route(api, "POST /v1/check", "Verify the metadata, and the volumes against it", func(ctx context.Context, _ *none) (report.Check, error) {
-		return mds.Check(ctx)
-	})
+	faultRoutes(api, mds)
 	return handler
 }
 

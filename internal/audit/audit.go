@@ -11,6 +11,9 @@ import (
 	"github.com/terracefs/terrace/tiers"
 )
 
+// FirstBackup is the lowest id of a backup's object. Every file's object is below it.
+const FirstBackup uint64 = 1 << 63
+
 // volumeTimeout bounds one small request to a volume.
 const volumeTimeout = 30 * time.Second
 
@@ -30,16 +33,6 @@ type Auditor struct {
 }
 
 func (a *Auditor) member(id namespace.VolumeID) *tiers.Member { return a.Volumes.Get(uint32(id)) }
-
-// records returns every volume that is on record, whether or not it is in the configuration.
-func (a *Auditor) records() (map[namespace.VolumeID]namespace.Volume, error) {
-	volumes, err := a.Namespace.Volumes()
-	byID := make(map[namespace.VolumeID]namespace.Volume, len(volumes))
-	for _, v := range volumes {
-		byID[v.ID] = v
-	}
-	return byID, err
-}
 
 func object(c namespace.Copy) tiers.Object { return tiers.Object{ID: c.Object, Handle: c.Handle} }
 

@@ -25,7 +25,7 @@ const (
 // checker is one run of Check.
 type checker struct {
 	*Auditor
-	volumes map[namespace.VolumeID]namespace.Volume
+	volumes Ledger
 
 	mu     sync.Mutex // guards the fields below
 	result report.Check
@@ -40,7 +40,7 @@ func (a *Auditor) Check(ctx context.Context) (report.Check, error) {
 	c.result.Faults, c.result.Notes = []string{}, []string{}
 	shares, err := a.Namespace.Shares()
 	if err == nil {
-		c.volumes, err = a.records()
+		c.volumes, err = ReadLedger(a.Namespace)
 	}
 	if err != nil {
 		return c.result, err
@@ -106,7 +106,20 @@ func (c *checker) listVolume(ctx context.Context, m *tiers.Member) error {
 	}
 	listed := make(map[uint64]bool, len(objects))
 	for _, id := range objects {
-		listed[id] = true
+		if id < FirstBackup {
+			listed[id] = true
+		}
+	}
+	aside, err := c.Namespace.Aside(namespace.VolumeID(m.ID))
+	if err != nil {
+		return err
+	}
+	before := len(listed)
+	for _, id := range aside {
+		delete(listed, id)
+	}
+	if n := before - len(listed); n > 0 {
+		c.notef("volume %s has %d objects that a restore set aside; `mds volume aside` lists them", m.Spec.Name, n)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -195,16 +208,16 @@ func stillHolds(now, before *namespace.Inode, object uint64) bool {
 func (c *checker) checkCopy(ctx context.Context, held namespace.Copy, size int64, open bool) string {
 	info, err := c.stat(ctx, held.Volume, object(held))
 	switch {
-	case errors.Is(err, tiers.ErrNotFound):
-		return "is missing"
 	case errors.Is(err, errSkipped):
 		return ""
+	case held.Damaged:
+		return "is marked as damaged"
+	case errors.Is(err, tiers.ErrNotFound):
+		return "is missing"
 	case err != nil:
 		return "cannot be read: " + err.Error()
 	case info.Size != size && !open:
 		return fmt.Sprintf("has %d bytes, not %d", info.Size, size)
-	case held.Damaged:
-		return "is marked as damaged"
 	}
 	return ""
 }

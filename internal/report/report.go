@@ -47,6 +47,7 @@ type Status struct {
 	BytesWritten int64    `json:"bytes_written_through_mds"`
 	Clients      int      `json:"clients"`
 	Grace        bool     `json:"grace"`
+	LastBackup   *Backup  `json:"last_backup,omitempty" doc:"The last that reached a volume"`
 	Warnings     []string `json:"warnings"`
 }
 

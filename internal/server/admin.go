@@ -33,6 +33,7 @@ func (s *Server) Status() (report.Status, error) {
 	if bad := s.badFile.Load(); bad != nil && *bad != nil {
 		status.Warnings = append(status.Warnings, fmt.Sprint("the objectives file is not in force: ", *bad))
 	}
+	s.describeChores(&status)
 	return status, err
 }
 

@@ -18,7 +18,7 @@ func (borrowed) Close() error { return nil }
 func (s *Server) newMover() *mover.Mover {
 	borrow := func(marker tiers.Marker) tiers.Volume { return borrowed{s.Volumes.Get(marker.Volume).Volume} }
 	return mover.New(mover.Options{
-		Coordinator: s.Engine, Name: builtIn, Jobs: s.config.Mover.Jobs, Log: s.log,
+		Coordinator: s.Engine, Name: builtIn, Jobs: s.config.Mover.Jobs, Parting: 2 * s.opts.Timing.Tick, Log: s.log,
 		Open: func(_ tiers.Spec, marker tiers.Marker) (tiers.Volume, error) { return borrow(marker), nil },
 		OpenLocal: func(spec tiers.Spec, marker tiers.Marker) (tiers.Volume, bool) {
 			switch {

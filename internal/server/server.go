@@ -15,6 +15,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/audit"
+	"github.com/terracefs/terrace/internal/backup"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/kv"
@@ -42,10 +43,12 @@ type Options struct {
 	Timing                      policies.Timing
 }
 
-// Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check is its Auditor's.
+// Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check, Scrub, Lose and
+// Recover its Auditor's; Backup its Keeper's.
 type Server struct {
 	*policies.Engine
 	*audit.Auditor
+	*backup.Keeper
 
 	Namespace *namespace.Namespace
 	Volumes   *tiers.Set
@@ -60,6 +63,7 @@ type Server struct {
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
 
+	chores  []*chore
 	failed  chan error
 	closers []func() error // to run last first
 	close   func() error
@@ -127,7 +131,7 @@ func (s *Server) start() error {
 		return err
 	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
-	for _, step := range []func() error{s.openNamespace, s.openVolumes, s.openEngine, s.openNFS} {
+	for _, step := range []func() error{s.openNamespace, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -140,6 +144,9 @@ func (s *Server) start() error {
 	s.onClose(s.Engine.Close)
 	if s.config.Mover.Enabled {
 		s.run("mover", s.newMover().Run)
+	}
+	if err := s.startChores(); err != nil {
+		return err
 	}
 	handler := api.Handler(s, s.Engine, s.Token)
 	s.run("api", func(ctx context.Context) error { return api.Serve(ctx, apiListener, handler, s.log) })
@@ -220,7 +227,8 @@ func (s *Server) owners() tiers.OwnerRange {
 func (s *Server) openEngine() (err error) {
 	s.Engine, err = policies.New(policies.Options{
 		Namespace: s.Namespace, Volumes: s.Volumes, Owners: s.owners(),
-		RepairAfter: s.config.RepairAfter, DeleteAfter: s.config.DeleteAfter, Timing: s.opts.Timing, Log: s.log,
+		RepairAfter: s.config.RepairAfter, DeleteAfter: s.config.DeleteAfter, KeepSince: s.keepSince,
+		Timing: s.opts.Timing, Log: s.log,
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,62 @@
+package audit_test
+
+import (
+	"context"
+	"io"
+	"testing"
+
+	"github.com/terracefs/terrace/internal/audit"
+	"github.com/terracefs/terrace/internal/rig"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// interrupted lets a test act between the reading of a file's record and that of its object.
+type interrupted struct {
+	tiers.Writable
+	reading, resume chan struct{}
+}
+
+func (v interrupted) Get(ctx context.Context, obj tiers.Object, offset, length int64) (io.ReadCloser, error) {
+	v.reading <- struct{}{}
+	<-v.resume
+	return v.Writable.Get(ctx, obj, offset, length)
+}
+
+func TestScrubNeverMisjudgesAWrite(t *testing.T) {
+	for name, write := range map[string]func(*rig.Rig){
+		"sealed, same size": func(r *rig.Rig) { r.Rewrite("/ai/a", "gpu1", "new") },
+		"sealed, longer":    func(r *rig.Rig) { r.Rewrite("/ai/a", "gpu1", "longer") },
+		"still open": func(r *rig.Rig) {
+			r.Change("/ai/a", func(_ *namespace.Tx, ino *namespace.Inode) { ino.Open(ino.Copies[0]) })
+			r.Scribble(r.Copy("/ai/a", "gpu1"), "longer")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, disks := rig.New(t, nil), rig.NewDisks()
+			r.Attach(disks, rig.Specs()...)
+			r.Write("/ai/a", "gpu1", "old")
+
+			gpu1 := interrupted{disks["gpu1"], make(chan struct{}), make(chan struct{})}
+			volumes := tiers.NewSet(tiers.SetOptions{Log: rig.Quiet})
+			defer volumes.Close()
+			volumes.Add(r.Member("gpu1").ID, r.Member("gpu1").Spec, gpu1, true)
+			volumes.Settle(t.Context())
+			done := make(chan struct{})
+			go func() {
+				defer close(done)
+				result, err := (&audit.Auditor{Namespace: r.Namespace, Volumes: volumes, Log: rig.Quiet}).Scrub(t.Context(), "")
+				if err != nil || len(result.Damaged) != 0 || result.Recorded != 0 {
+					t.Errorf("scrub: %+v, %v", result, err)
+				}
+			}()
+			<-gpu1.reading
+			write(r)
+			close(gpu1.resume)
+			<-done
+			if ino := r.Inode("/ai/a"); ino.Checksum != 0 || r.On("/ai/a") != "gpu1" {
+				t.Errorf("the scrub changed the record: %+v", ino)
+			}
+		})
+	}
+}
