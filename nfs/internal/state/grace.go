@@ -170,10 +170,9 @@ func (t *Table) admit(c *Client, reclaim bool) error {
 		}
 	case !c.reclaimed:
 		return nfs4.ErrGrace
-	case g.active() && (g.closing || len(g.awaited) == 0):
-		return t.AfterGrace() // a matter of moments
 	case g.active():
-		return nfs4.ErrGrace
+		// Each refusal doubles Linux's pause, so quick ones would have it sleep long past the end.
+		return t.AfterGrace()
 	}
 	return nil
 }
