@@ -140,7 +140,7 @@ func (s *Server) start() error {
 
 	// The order is the reverse of the one in which they stop.
 	s.run("nfs", func(ctx context.Context) error { return s.NFS.Serve(ctx, nfsListener) })
-	s.Engine.Start(s.NFS)
+	s.Start(s.NFS)
 	s.onClose(s.Engine.Close)
 	if s.config.Mover.Enabled {
 		s.run("mover", s.newMover().Run)
