@@ -38,6 +38,10 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 			return ErrNoLayoutNow
 		}
 		sources, err := m.sources(ino.Copies, who)
+		if errors.Is(err, ErrLost) {
+			// READ must report it: Linux takes a failed LAYOUTGET, as it resends an O_DIRECT read, for the file's end.
+			return ErrNoLayoutNow
+		}
 		if err != nil {
 			return err
 		}
