@@ -19,6 +19,9 @@ import (
 	"github.com/terracefs/terrace/internal/testenv"
 )
 
+// resumeLimit is how soon after the end of grace I/O must go on.
+const resumeLimit = 10 * time.Second
+
 // faults is a cluster of TestFaults, with both its hosts at the top of the share.
 type faults struct {
 	terrace
@@ -232,18 +235,23 @@ func (f *faults) lostVolume(t *testing.T) {
 	reader := p.a.open(t, "model", unix.O_RDONLY|unix.O_DIRECT)
 	sameBytes(t, "the new version", must(reader.Read(0, mib))(t), noise(5, 100000))
 	writer := p.a.open(t, "on-gpu2/log", unix.O_WRONLY|unix.O_CREAT|unix.O_SYNC)
-	succeeds(t, writer.Write(0, []byte("one")))
+	direct := p.a.open(t, "on-gpu2/direct", unix.O_WRONLY|unix.O_CREAT|unix.O_DIRECT)
+	succeeds(t, errors.Join(writer.Write(0, []byte("one")), direct.Write(0, []byte("one"))))
+	p.b.put(t, "unread", safe)
+	cached := p.a.open(t, "unread", unix.O_RDONLY)
 
 	f.Guest(2).Kill(t)
-	waiting := []<-chan error{
-		background(func() error { return errorOf(reader.Read(0, mib)) }),
-		background(func() error { return errorOf(p.a.get("only", 0)) }),
-		background(func() error { return writer.Write(3, []byte("two")) }),
+	waiting := map[string]<-chan error{
+		"a direct read":  background(func() error { return errorOf(reader.Read(0, mib)) }),
+		"a read":         background(func() error { return errorOf(cached.Read(0, mib)) }),
+		"an open":        background(func() error { return errorOf(p.a.get("only", 0)) }),
+		"a write":        background(func() error { return writer.Write(3, []byte("two")) }),
+		"a direct write": background(func() error { return direct.Write(3, []byte("two")) }),
 	}
 	f.awaitVolume(t, "gpu2", "down")
-	for i, call := range waiting {
+	for what, call := range waiting {
 		if len(call) > 0 {
-			t.Fatalf("call %d did not wait for the host: %v", i, <-call)
+			t.Fatalf("%s did not wait for the host: %v", what, <-call)
 		}
 	}
 	cost := f.MDS(t, "volume", "lost", "gpu2")
@@ -252,18 +260,23 @@ func (f *faults) lostVolume(t *testing.T) {
 			t.Errorf("%s is not among the losses:\n%s", name, cost)
 		}
 	}
-	for _, call := range waiting {
-		failsWith(t, unix.EIO, <-call)
+	for what, call := range waiting {
+		if err := <-call; !errors.Is(err, unix.EIO) {
+			t.Errorf("%s ended with %v, want EIO", what, err)
+		}
 	}
-	succeeds(t, reader.Close())
-	_ = writer.Close() // It may report the loss again.
+	for _, file := range []remote.File{reader, cached, writer, direct} {
+		_ = file.Close() // It may report the loss again.
+	}
 
 	f.MDS(t, "recover", "/ai/lost/model")
 	p.a.holds(t, "model", safe)
 	p.a.stores(t, "model", safe)
 	p.a.put(t, "only", []byte("anew"))
 	p.a.stores(t, "only", []byte("anew"))
-	succeeds(t, p.a.unlink("on-gpu2/log"))
+	for _, name := range []string{"unread", "on-gpu2/log", "on-gpu2/direct"} {
+		succeeds(t, p.a.unlink(name))
+	}
 }
 
 func (f *faults) mdsPowerCut(t *testing.T) {
@@ -276,7 +289,7 @@ func (f *faults) mdsPowerCut(t *testing.T) {
 	f.CutPower(t)
 	f.awaitGrace(t)
 	// By the guests' own logs, so the test's pace plays no part.
-	if stall := finish(t, loads); stall > 10*time.Second {
+	if stall := finish(t, loads); stall > resumeLimit {
 		t.Errorf("after the end of grace, a job was held up for %v", stall)
 	}
 	p.hold(t, "renamed", data)
@@ -293,6 +306,16 @@ func (f *faults) crashWithClient(t *testing.T) {
 	p.b.dataSynced(t, "on-gpu2/synced", data)
 	f.Guest(2).Kill(t)
 	f.Restart(t)
+	// Grace now runs to its end, and a client that is told to wait pauses for longer each time.
+	created := background(func() error { return p.a.tryOpen("new", unix.O_WRONLY|unix.O_CREAT) })
+	f.awaitGrace(t)
+	over := time.Now()
+	succeeds(t, <-created)
+	if stall := time.Since(over).Round(10 * time.Millisecond); stall > resumeLimit {
+		t.Errorf("an open took until %v after the end of grace", stall)
+	} else {
+		t.Logf("I/O resumed within %v", stall)
+	}
 	f.rebootGPU2(t)
 	f.remountGPU2(t)
 	p.b = f.b.in("both")
