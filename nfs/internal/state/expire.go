@@ -6,7 +6,7 @@ import (
 )
 
 // patience is how long a client may be silent, or sit on a recall: a lease and some slack.
-func (t *Table) patience() time.Duration { return t.opts.Lease + min(t.opts.Lease/2, 5*time.Second) }
+func (t *Table) patience() time.Duration { return t.opts.Lease + min(t.opts.Lease/2, 4*time.Second) }
 
 func (t *Table) forgive(now time.Time) {
 	t.mu.Lock()
