@@ -224,12 +224,12 @@ func (c *Client) establish(ctx context.Context, lost *Session) error {
 
 func (c *Client) reclaim(ctx context.Context, s *Session) error {
 	for _, f := range c.openFiles() {
-		err := f.claim(nfs4.ClaimPrevious, func(open *Compound) error { return s.Do(ctx, open) })
+		err := f.claim(nfs4.ClaimPrevious, func(open *Compound) error { return s.insist(ctx, open) })
 		if err != nil && (!failedAt(err, nfs4.OpOpen) || passing(err)) {
 			return err
 		}
 	}
-	if err := s.Do(ctx, new(Compound).ReclaimComplete()); !errors.Is(err, nfs4.ErrCompleteAlready) {
+	if err := s.insist(ctx, (&Compound{CacheThis: true}).ReclaimComplete()); !errors.Is(err, nfs4.ErrCompleteAlready) {
 		return err
 	}
 	return nil

@@ -99,6 +99,7 @@ func (f *File) StateID() nfs4.StateID { return *f.stateID.Load() }
 // claim opens the file again by its handle.
 func (f *File) claim(claim uint32, send func(*Compound) error) error {
 	open := At(f.handle)
+	open.CacheThis = true
 	opened := open.Open(OpenArgs{Owner: f.owner, Access: f.access, Claim: claim, Want: nfs4.WantNone})
 	err := send(open)
 	if err == nil {
@@ -198,9 +199,19 @@ func (f *File) Close(ctx context.Context) error {
 	defer c.release(f.node)
 	last = !slices.ContainsFunc(c.openFiles(), func(other *File) bool { return other.node == f.node })
 	f.closing(ctx, f, last)
-	// An open that the server has lost is closed already.
-	if closed := c.change(ctx, At(f.handle).Close(f.StateID())); !isAny(closed, nfs4.ErrBadStateID, nfs4.ErrExpired) {
-		return errors.Join(err, closed)
+	return errors.Join(err, f.end(ctx))
+}
+
+// end sends CLOSE. An open that the server has lost is closed already, unless it was reclaimed meanwhile.
+func (f *File) end(ctx context.Context) error {
+	for {
+		sid := f.StateID()
+		err := f.client.change(ctx, At(f.handle).Close(sid))
+		if !isAny(err, nfs4.ErrBadStateID, nfs4.ErrExpired) {
+			return err
+		}
+		if f.StateID() == sid {
+			return nil
+		}
 	}
-	return err
 }

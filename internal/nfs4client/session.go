@@ -58,7 +58,12 @@ func (c *Conn) NewSession(ctx context.Context) (*Session, error) {
 		MaxRequest: cmp.Or(fore.MaxRequest, rpc.MaxRecord), MaxReply: cmp.Or(fore.MaxReply, rpc.MaxRecord),
 		MaxCachedReply: cmp.Or(fore.MaxCachedReply, 8<<10), MaxOps: cmp.Or(fore.MaxOps, 64), Slots: cmp.Or(fore.Slots, 64),
 	}, defaultBack)
-	if err := c.Do(ctx, &create); err != nil {
+	err := c.Do(ctx, &create)
+	lost := errors.Is(err, rpc.ErrClosed)
+	if lost { // the session may exist, and would keep the client from ever being destroyed
+		err = resend(ctx, c.config, &create)
+	}
+	if err != nil {
 		return nil, err
 	}
 	s := &Session{Created: *created, Client: *client, free: make(chan *slot, min(created.Fore.Slots, cmp.Or(fore.Slots, 64)))}
@@ -66,7 +71,20 @@ func (c *Conn) NewSession(ctx context.Context) (*Session, error) {
 	for id := range cap(s.free) {
 		s.free <- &slot{id: uint32(id)}
 	}
+	if lost {
+		_ = s.Reconnect(ctx) // or else the first call does
+	}
 	return s, nil
+}
+
+// resend sends a compound on a connection of its own.
+func resend(ctx context.Context, config Config, compound *Compound) error {
+	conn, err := Dial(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Do(ctx, compound)
 }
 
 // Conn returns the connection that the session now uses.
