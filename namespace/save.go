@@ -109,12 +109,17 @@ func (tx *Tx) reindex(id ID, old, ino *Inode) error {
 	tx.count(0, ino.usage().minus(old.usage()))
 
 	before, after := old.objects(), ino.objects()
-	for _, h := range before {
+	// A file may have a copy on each of a thousand hosts, and most changes only add one.
+	same := 0
+	for same < min(len(before), len(after)) && before[same] == after[same] {
+		same++
+	}
+	for _, h := range before[same:] {
 		if !slices.Contains(after, h) {
 			tx.release(id, h, after)
 		}
 	}
-	for _, h := range after {
+	for _, h := range after[same:] {
 		if slices.Contains(before, h) {
 			continue
 		}

@@ -22,7 +22,7 @@ func (s *Set) Check(volumes []Volume) (warnings []string, err error) {
 	}
 	delete(c.words, "")
 	for _, o := range s.all() {
-		for _, selector := range slices.Concat(o.PlaceOn, o.ExcludeFrom, o.ConfineTo) {
+		for _, selector := range o.selectors() {
 			c.selector(selector)
 		}
 		if o.Spread != SpreadHost && !c.keys[o.Spread] {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/terracefs/terrace/internal/yamlfile"
 )
 
@@ -22,6 +24,10 @@ type Objective struct {
 
 	// PlaceOn asks for one copy on each selector.
 	PlaceOn []Selector
+	// PlaceOnEvery asks for a copy on every host that any of the selectors picks a volume of.
+	PlaceOnEvery []Selector
+	// ReadSpeed asks for a copy on a volume that reads so many bytes per second. Zero asks for none.
+	ReadSpeed int64
 	// ExcludeFrom forbids a copy on any of the selectors.
 	ExcludeFrom []Selector
 	// ConfineTo, unless it is empty, forbids a copy outside all of the selectors.
@@ -31,8 +37,8 @@ type Objective struct {
 	Copies int
 	// Spread is SpreadHost or the key of a label.
 	Spread string
-	// Durability is in nines. Zero asks for none.
-	Durability float64
+	// Durability and Availability are in nines. Zero asks for none.
+	Durability, Availability float64
 
 	paths, except []glob
 	spreadAt      yamlfile.Pos
@@ -88,8 +94,17 @@ func (s *Set) Reaches(dir string) bool {
 // Affected returns the fewest literal paths, sorted, at or under which an objective that was added,
 // removed or changed can match. A path may be "/", may name a file, and need not exist.
 func Affected(before, after *Set) []string {
+	return prefixesOf(append(before.without(after), after.without(before)...))
+}
+
+// Prefixes is like Affected, for the objectives that keep chooses.
+func (s *Set) Prefixes(keep func(*Objective) bool) []string {
+	return prefixesOf(slices.DeleteFunc(slices.Clone(s.all()), func(o *Objective) bool { return !keep(o) }))
+}
+
+func prefixesOf(objectives []*Objective) []string {
 	prefixes := map[string]bool{}
-	for _, o := range append(before.without(after), after.without(before)...) {
+	for _, o := range objectives {
 		for _, g := range o.paths {
 			prefixes[g.prefix()] = true
 		}
@@ -125,8 +140,33 @@ func (s *Set) without(other *Set) []*Objective {
 
 // meaning is equal for objectives that differ only in layout. Every key must be part of it.
 func (o *Objective) meaning() string {
-	return fmt.Sprintf("%q %q %q %q %q %q %d %q %g", o.Name, sorted(o.paths), sorted(o.except),
-		sorted(o.PlaceOn), sorted(o.ExcludeFrom), sorted(o.ConfineTo), o.Copies, o.Spread, o.Durability)
+	return fmt.Sprintf("%q %q %q %q", o.Name, sorted(o.paths), sorted(o.except), o.Asks())
+}
+
+// Asks lists what the objective asks for, one key to a line, in a standard spelling.
+func (o *Objective) Asks() []string {
+	var asks []string
+	add := func(given bool, format string, args ...any) {
+		if given {
+			asks = append(asks, fmt.Sprintf(format, args...))
+		}
+	}
+	list := func(key string, selectors []Selector) {
+		add(len(selectors) > 0, "%s: %s", key, strings.Join(sorted(selectors), ", "))
+	}
+	list("place_on", o.PlaceOn)
+	list("place_on_every", o.PlaceOnEvery)
+	list("exclude_from", o.ExcludeFrom)
+	list("confine_to", o.ConfineTo)
+	add(o.Copies > 0, "copies: %d, spread by %s", o.Copies, o.Spread)
+	add(o.Durability > 0, "durability: %g", o.Durability)
+	add(o.Availability > 0, "availability: %g", o.Availability)
+	add(o.ReadSpeed > 0, "read_speed: %sB/s", humanize.SI(float64(o.ReadSpeed), ""))
+	return asks
+}
+
+func (o *Objective) selectors() []Selector {
+	return slices.Concat(o.PlaceOn, o.PlaceOnEvery, o.ExcludeFrom, o.ConfineTo)
 }
 
 func sorted[T fmt.Stringer](items []T) []string {

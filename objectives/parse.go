@@ -62,8 +62,8 @@ func (p *parser) objective(n *yamlfile.Node) *Objective {
 	case n.Mistakes() > before:
 	case o.spreadAt.Line != 0 && o.Copies == 0:
 		n.Failf("%q has spread without copies; add copies: 2", o.Name)
-	case len(o.PlaceOn)+len(o.ExcludeFrom)+len(o.ConfineTo)+o.Copies == 0 && o.Durability == 0:
-		n.Failf("%q asks for nothing; add place_on, exclude_from, confine_to, copies or durability", o.Name)
+	case len(o.Asks()) == 0:
+		n.Failf("%q asks for nothing; add a key such as place_on, confine_to, copies or durability", o.Name)
 	}
 	return o
 }
@@ -71,22 +71,25 @@ func (p *parser) objective(n *yamlfile.Node) *Objective {
 // keys is the table of an objective's keys. A new key also belongs in Objective.meaning.
 func (p *parser) keys(o *Objective) yamlfile.Keys {
 	return yamlfile.Keys{
-		"name":         func(n *yamlfile.Node) { o.Name = p.name(n) },
-		"path":         func(n *yamlfile.Node) { o.paths = p.patterns(n.Some()) },
-		"except":       func(n *yamlfile.Node) { o.except = p.patterns(n.Items()) },
-		"place_on":     func(n *yamlfile.Node) { o.PlaceOn = p.selectors(n) },
-		"exclude_from": func(n *yamlfile.Node) { o.ExcludeFrom = p.selectors(n) },
-		"confine_to":   func(n *yamlfile.Node) { o.ConfineTo = p.selectors(n) },
-		"copies":       yamlfile.Into(&o.Copies, yamlfile.Int(1, maxCopies)),
-		"durability":   yamlfile.Into(&o.Durability, units.Nines),
+		"name":           func(n *yamlfile.Node) { o.Name = p.name(n) },
+		"path":           func(n *yamlfile.Node) { o.paths = p.patterns(n.Some()) },
+		"except":         func(n *yamlfile.Node) { o.except = p.patterns(n.Items()) },
+		"place_on":       func(n *yamlfile.Node) { o.PlaceOn = p.selectors(n) },
+		"exclude_from":   func(n *yamlfile.Node) { o.ExcludeFrom = p.selectors(n) },
+		"confine_to":     func(n *yamlfile.Node) { o.ConfineTo = p.selectors(n) },
+		"copies":         yamlfile.Into(&o.Copies, yamlfile.Int(1, maxCopies)),
+		"durability":     yamlfile.Into(&o.Durability, units.Nines),
+		"availability":   yamlfile.Into(&o.Availability, units.Nines),
+		"read_speed":     yamlfile.Into(&o.ReadSpeed, units.Rate),
+		"place_on_every": func(n *yamlfile.Node) { o.PlaceOnEvery = p.selectors(n) },
 		"spread": func(n *yamlfile.Node) {
 			if o.Spread, o.spreadAt = n.Text(), n.Pos; strings.EqualFold(o.Spread, SpreadHost) {
 				o.Spread = SpreadHost
 			}
 		},
 
-		"when": nil, "newest": nil, "except_newest": nil, "complete_when": nil, "place_on_every": nil,
-		"availability": nil, "read_speed": nil, "pack": nil, "within": nil, "priority": nil, "schedule": nil,
+		"when": nil, "newest": nil, "except_newest": nil, "complete_when": nil,
+		"pack": nil, "within": nil, "priority": nil, "schedule": nil,
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -146,19 +147,28 @@ func (e *Engine) payOwed(record inForce) error {
 	for _, path := range record.Owed {
 		paths = append(paths, string(path))
 	}
-	if slices.Contains(paths, "/") {
-		paths = nil
-		for _, root := range e.roots {
-			paths = append(paths, root)
-		}
+	if err := e.makeAllDue(paths); err != nil {
+		return err
 	}
-	for _, path := range paths {
+	record.Owed = nil
+	return e.writeInForce(record)
+}
+
+// inShares replaces "/", which is no folder, with the shares.
+func (e *Engine) inShares(paths []string) []string {
+	if slices.Contains(paths, "/") {
+		return slices.Sorted(maps.Values(e.roots))
+	}
+	return paths
+}
+
+func (e *Engine) makeAllDue(paths []string) error {
+	for _, path := range e.inShares(paths) {
 		if err := e.makeDue(path); err != nil {
 			return err
 		}
 	}
-	record.Owed = nil
-	return e.writeInForce(record)
+	return nil
 }
 
 // makeDue lets a path be missing: whatever comes to be there becomes due by itself.

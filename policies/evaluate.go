@@ -105,7 +105,7 @@ func (f *evaluation) run() time.Time {
 	case wanted && f.state.retry.After(f.tx.Now):
 		return f.state.retry
 	case wanted:
-		return f.begin(p.Add, stay, anyGoes).time()
+		return f.begin(p, stay, anyGoes).time()
 	case len(f.state.incoming) > 0 || f.state.checking:
 		return moving.time()
 	case p.Aligned:
@@ -120,7 +120,7 @@ func (f *evaluation) run() time.Time {
 
 func (f *evaluation) plan(cluster *plan.Cluster) plan.Plan {
 	file := f.e.describe(f.ino)
-	file.Incoming = f.state.incoming
+	file.Incoming, file.Reading = f.state.incoming, f.state.reading
 	return cluster.Plan(file, f.objectives)
 }
 
@@ -168,7 +168,7 @@ func (f *evaluation) remove(p plan.Plan) {
 }
 
 // begin queues the copies and the check, as far as there are places, and returns the file's line.
-func (f *evaluation) begin(targets []uint32, stay []namespace.Copy, needsCheck bool) line {
+func (f *evaluation) begin(p plan.Plan, stay []namespace.Copy, needsCheck bool) line {
 	next := moving
 	switch {
 	case !needsCheck || f.state.checking:
@@ -177,10 +177,10 @@ func (f *evaluation) begin(targets []uint32, stay []namespace.Copy, needsCheck b
 	default:
 		next = queueLine(checks, f.ino.Safe)
 	}
-	for _, id := range targets {
+	for _, id := range p.Add {
 		m := &move{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, target: namespace.VolumeID(id)}
 		// A job is judged again when it is leased, so it may be queued before this is durable.
-		if m.sources = f.sources(m.target); f.e.queue.add(m) {
+		if m.sources = f.sources(m.target, namespace.VolumeID(p.From[id])); f.e.queue.add(m) {
 			f.loop.outlook.cluster.Debit(id, m.size)
 			f.loop.room.debit(id, m.size)
 		} else {
@@ -191,7 +191,12 @@ func (f *evaluation) begin(targets []uint32, stay []namespace.Copy, needsCheck b
 }
 
 // sources lists the volumes to copy from, best first, without those that have lately failed.
-func (f *evaluation) sources(target namespace.VolumeID) []namespace.VolumeID {
+// A seed that the planner chose is the only one until something fails, or a mover would prefer
+// whichever copy is on its own host.
+func (f *evaluation) sources(target, seed namespace.VolumeID) []namespace.VolumeID {
+	if seed != 0 && f.state.failure == "" {
+		return []namespace.VolumeID{seed}
+	}
 	var all []namespace.VolumeID
 	for _, c := range f.ino.Copies {
 		if !c.Damaged && f.loop.outlook.up[c.Volume] {
@@ -199,6 +204,9 @@ func (f *evaluation) sources(target namespace.VolumeID) []namespace.VolumeID {
 		}
 	}
 	cost := func(id namespace.VolumeID) int {
+		if id == seed {
+			return 0
+		}
 		if spec := f.e.member(id).Spec; spec.Host == "" || spec.Host != f.e.member(target).Spec.Host {
 			return 1 + spec.Tier.Rank()
 		}

@@ -73,6 +73,9 @@ func (l *loop) reconsiderWaiting() {
 // noteStandings starts a sweep of each volume whose standing has changed. The stored one is erased
 // before any file is judged by the new one, so that a crash leaves the sweep owed.
 func (l *loop) noteStandings(standings map[namespace.VolumeID]string) error {
+	if err := l.welcome(standings); err != nil {
+		return err
+	}
 	changed := false
 	defer func() {
 		if changed {

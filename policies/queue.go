@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -313,11 +314,11 @@ func (q *queue) endCheck(c *check, found *finding, failure error) {
 
 // fileState is what the queue knows of one version of a file.
 type fileState struct {
-	incoming      []uint32
-	checking      bool
-	retry         time.Time
-	failedSources []namespace.VolumeID
-	failure       string
+	incoming, reading []uint32
+	checking          bool
+	retry             time.Time
+	failedSources     []namespace.VolumeID
+	failure           string
 }
 
 func (q *queue) state(id namespace.ID, version uint64) fileState {
@@ -327,6 +328,7 @@ func (q *queue) state(id namespace.ID, version uint64) fileState {
 	for _, m := range q.byFile[id] {
 		if m.version == version {
 			state.incoming = append(state.incoming, uint32(m.target))
+			state.reading = append(state.reading, uint32(cmp.Or(m.source.Volume, m.sources[0])))
 		}
 	}
 	if s := q.setbacks.get(id); s.version == version {

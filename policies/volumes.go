@@ -111,7 +111,8 @@ func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage) *picture {
 		space := capped(m.Spec, health.Space, usage[id])
 		p.volumes = append(p.volumes, plan.Volume{
 			ID: m.ID, Name: m.Spec.Name, Tier: m.Spec.Tier, Host: m.Spec.Host, Labels: m.Spec.Labels,
-			Durability: m.Spec.Durability, Writable: writable, State: vs.state(id, health),
+			Durability: m.Spec.Durability, Availability: m.Spec.Availability, ReadSpeed: m.Spec.ReadSpeed,
+			Writable: writable, State: vs.state(id, health),
 			// The collector gives up garbage when its room is wanted.
 			Total: space.Total, Free: max(space.Free+usage[id].Garbage, 0),
 		})
@@ -169,7 +170,7 @@ func (p *picture) standings() map[namespace.VolumeID]string {
 	standings := make(map[namespace.VolumeID]string, len(p.volumes))
 	for _, v := range p.volumes {
 		h := fnv.New64a()
-		fmt.Fprintf(h, "%q %q %q %g %t", v.Tier, v.Host, v.Labels, v.Durability, hasNVMe[v.Host])
+		fmt.Fprintf(h, "%q %q %q %g %g %d %t", v.Tier, v.Host, v.Labels, v.Durability, v.Availability, v.ReadSpeed, hasNVMe[v.Host])
 		standings[namespace.VolumeID(v.ID)] = fmt.Sprintf("%s %x", stateNames[v.State], h.Sum64())
 	}
 	return standings

@@ -42,6 +42,10 @@ type Spec struct {
 	Capacity int64 `json:"capacity,omitempty"`
 	// Durability is in nines. Zero means the tier's default.
 	Durability float64 `json:"durability,omitempty"`
+	// Availability is in nines too, and has a default too.
+	Availability float64 `json:"availability,omitempty"`
+	// ReadSpeed is in bytes per second, as declared. Zero means unknown.
+	ReadSpeed int64 `json:"read_speed,omitempty"`
 
 	// Endpoint and Region locate an S3 service.
 	Endpoint string `json:"endpoint,omitempty"`

@@ -72,11 +72,13 @@ func (p *parser) readEntry(n *yamlfile.Node) *entry {
 		"labels":               func(n *yamlfile.Node) { s.Labels = readLabels(n) },
 		"capacity":             yamlfile.Into(&s.Capacity, parseCapacity),
 		"durability":           yamlfile.Into(&s.Durability, units.Nines),
+		"availability":         yamlfile.Into(&s.Availability, units.Nines),
+		"read_speed":           yamlfile.Into(&s.ReadSpeed, units.Rate),
 		"endpoint":             yamlfile.Into(&s.Endpoint, parseEndpoint),
 		"region":               yamlfile.Into(&s.Region, func(text string) (string, error) { return text, checkName(text) }),
 		"instance_credentials": yamlfile.Into(&s.InstanceCredentials, yamlfile.Bool),
 
-		"availability": nil, "bandwidth": nil, "high_water": nil, "read_speed": nil,
+		"bandwidth": nil, "high_water": nil,
 	}
 	for key, read := range keys {
 		if read != nil {

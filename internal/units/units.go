@@ -24,6 +24,16 @@ func Size(text string) (int64, error) {
 	return int64(size), nil
 }
 
+// Rate parses bytes per second, such as 2GB/s.
+func Rate(text string) (int64, error) {
+	amount, ok := strings.CutSuffix(text, "/s")
+	// Gb/s is how bits are written, and would be read as eight times as much.
+	if rate, err := Size(amount); ok && err == nil && rate > 0 && !strings.HasSuffix(amount, "b") {
+		return rate, nil
+	}
+	return 0, fmt.Errorf("%q is not a speed; write bytes per second, such as 500MB/s or 2GB/s", text)
+}
+
 const day = 24 * time.Hour
 
 var (

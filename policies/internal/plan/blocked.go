@@ -20,11 +20,11 @@ func (p *planner) whyKeep(v *volume, rest []*volume) string {
 	if len(rest) == 0 {
 		return "it is the last good copy"
 	}
-	for _, pl := range p.placements {
+	for _, pl := range slices.Concat(p.placements, p.hostPlacements(v)) {
 		// A placement that only prohibited volumes could meet has lost to the prohibition.
 		possible := func(o *volume) bool { return o.State != Gone && p.bans.allow(o) }
 		if pl.pool.has(v) && !pl.metBy(rest) && slices.ContainsFunc(pl.pool.members, possible) {
-			return fmt.Sprintf("%q asks for a copy on %s, and there is no other yet", pl.objective, pl.selector)
+			return fmt.Sprintf("%q asks for a copy on %s, and there is no other yet", pl.objective, pl.what)
 		}
 	}
 	return ""
@@ -50,26 +50,26 @@ func (p *planner) blockKept(left []*volume) {
 }
 
 func (p *planner) blockPlacement(pl placement) {
-	why := p.whyNoTarget(pl.pool)
+	why := p.whyNoTarget(pl.pool.members)
 	switch {
-	case !pl.selector.IsWriter() || len(pl.pool.members) > 0:
+	case !pl.writer || len(pl.pool.members) > 0:
 	case p.file.Writer == "":
 		why = "the file's writer is not a host with an NVMe volume"
 	default:
 		why = p.file.Writer + " has no NVMe volume"
 	}
-	p.blockf("%q asks for a copy on %s, but %s", pl.objective, pl.selector, why)
+	p.blockf("%q asks for a copy on %s, but %s", pl.objective, pl.what, why)
 }
 
-// whyNoTarget says why no volume of the pool can take an allowed copy.
-func (p *planner) whyNoTarget(in *pool) string {
-	if len(in.members) == 0 {
+// whyNoTarget says why no volume of these can take an allowed copy.
+func (p *planner) whyNoTarget(members []*volume) string {
+	if len(members) == 0 {
 		return "there is no such volume"
 	}
-	if allowed := filter(in.members, p.bans.allow); len(allowed) > 0 {
+	if allowed := filter(members, p.bans.allow); len(allowed) > 0 {
 		return unavailable(allowed)
 	}
-	return fmt.Sprintf("%q forbids it, and a prohibition beats a placement", p.bans.on(in.members[0]).objective)
+	return fmt.Sprintf("%q forbids it, and a prohibition beats a placement", p.bans.on(members[0]).objective)
 }
 
 // whyNoHome says why the file can have no allowed copy at all.

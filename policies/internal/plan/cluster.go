@@ -8,6 +8,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -37,8 +38,10 @@ type Volume struct {
 	Tier   tiers.Tier
 	Host   string
 	Labels map[string]string
-	// Durability is in nines. Zero means the tier's default.
-	Durability float64
+	// Durability and Availability are in nines. Zero means the tier's default.
+	Durability, Availability float64
+	// ReadSpeed is in bytes per second. Zero means unknown.
+	ReadSpeed int64
 	// Writable is set if the volume takes writes in place.
 	Writable bool
 	// Free and Total are in bytes. A Total of zero means unlimited.
@@ -46,8 +49,18 @@ type Volume struct {
 	State       State
 }
 
-// defaultNines is each tier's durability, by rank.
-var defaultNines = [...]float64{3, 6, 11}
+// quality is something that is counted in nines.
+type quality uint8
+
+const (
+	durability quality = iota
+	availability
+)
+
+var qualityNames = [...]string{durability: "durability", availability: "availability"}
+
+// defaultNines has each tier's, by rank.
+var defaultNines = [...][3]float64{durability: {3, 6, 11}, availability: {2, 4, 4}}
 
 const (
 	maxReserve = 1 << 30
@@ -60,6 +73,7 @@ type volume struct {
 	index   int
 	seed    uint64
 	domain  int // shared by the volumes that fail together
+	nines   [len(qualityNames)]float64
 	reserve int64
 	free    atomic.Int64
 }
@@ -73,7 +87,7 @@ type Cluster struct {
 	nvmeDomain map[int]bool
 	selectable []objectives.Volume // parallel to volumes
 
-	selected poolCache // by selector
+	selected poolCache // by selector or speed
 	allowed  poolCache // by set of bans
 }
 
@@ -114,8 +128,8 @@ func NewCluster(volumes []Volume) *Cluster {
 
 func (v *volume) init(given Volume, index int) {
 	v.Volume, v.index, v.domain, v.seed = given, index, index, mix(uint64(given.ID))
-	if v.Durability == 0 {
-		v.Durability = defaultNines[v.Tier.Rank()]
+	for q, declared := range [...]float64{durability: v.Durability, availability: v.Availability} {
+		v.nines[q] = cmp.Or(declared, defaultNines[q][v.Tier.Rank()])
 	}
 	v.reserve = min(v.Total/100, maxReserve)
 	v.free.Store(v.Free)
@@ -138,7 +152,7 @@ func (v *volume) fits(size int64) bool { return v.free.Load() >= max(size, 1) }
 // fitsWell reports whether v has room for size bytes beside its reserve.
 func (v *volume) fitsWell(size int64) bool { return v.free.Load()-v.reserve >= max(size, 1) }
 
-var noVolumes = &pool{}
+var noVolumes = newPool(nil)
 
 // writerPool returns the NVMe volumes of a host.
 func (c *Cluster) writerPool(host string) *pool {
@@ -155,5 +169,12 @@ func (c *Cluster) resolve(s objectives.Selector, writer string) *pool {
 			members = append(members, &c.volumes[i])
 		}
 		return members
+	})
+}
+
+// asFastAs returns the volumes that are known to read at a speed.
+func (c *Cluster) asFastAs(speed int64) *pool {
+	return c.selected.get(fmt.Sprint("speed ", speed), func() []*volume {
+		return filter(c.all.members, func(v *volume) bool { return v.ReadSpeed >= speed })
 	})
 }

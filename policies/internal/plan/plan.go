@@ -17,6 +17,8 @@ type File struct {
 	Copies []uint32
 	// Incoming are the volumes that it is being copied to.
 	Incoming []uint32
+	// Reading are the volumes that those copies are being read from.
+	Reading []uint32
 }
 
 // Plan is what to do about a file now, and how it stands before that is done.
@@ -24,6 +26,8 @@ type Plan struct {
 	// Add lists the volumes to copy it to. Drop lists the copies to remove: all of them can go at
 	// once, whether or not any addition succeeds.
 	Add, Drop []uint32
+	// From names the source of each addition that fans out from a host which has the file already.
+	From map[uint32]uint32
 	// Aligned means that the copies on Up and Down volumes meet every objective.
 	Aligned bool
 	// Safe means that those copies would survive the loss of any one NVMe host.
@@ -42,6 +46,7 @@ type planner struct {
 	file       File
 	bans       bans
 	placements []placement
+	blankets   []blanket
 	needs      []need
 
 	counted []*volume // copies on Up and Down volumes
@@ -61,6 +66,7 @@ func (c *Cluster) Plan(f File, objs []*objectives.Objective) Plan {
 		cluster: c, file: f,
 		bans: c.bans(objs, f.Writer), placements: c.placements(objs, f.Writer), needs: needs(objs),
 	}
+	p.addBlankets(objs)
 	p.counted = c.appendCounted(nil, f.Copies)
 	p.good = filter(p.counted, func(v *volume) bool { return v.State == Up })
 	p.future = c.appendCounted(slices.Clone(p.counted), f.Incoming)
@@ -78,9 +84,13 @@ func (c *Cluster) Plan(f File, objs []*objectives.Objective) Plan {
 }
 
 func (c *Cluster) appendCounted(to []*volume, ids []uint32) []*volume {
+	seen := make(map[*volume]bool)
+	for _, v := range to {
+		seen[v] = true
+	}
 	for _, id := range ids {
-		if v := c.byID[id]; v != nil && v.State != Gone && !slices.Contains(to, v) {
-			to = append(to, v)
+		if v := c.byID[id]; v != nil && v.State != Gone && !seen[v] {
+			to, seen[v] = append(to, v), true
 		}
 	}
 	return to
@@ -96,6 +106,7 @@ func (p *planner) aligned() bool {
 	return len(p.counted) > 0 &&
 		!slices.ContainsFunc(p.counted, p.bans.forbid) &&
 		!slices.ContainsFunc(p.placements, func(pl placement) bool { return !pl.metBy(p.counted) }) &&
+		!slices.ContainsFunc(p.blankets, func(b blanket) bool { return len(b.lacking(p.counted)) > 0 }) &&
 		len(unmet(p.needs, p.counted)) == 0
 }
 
@@ -106,13 +117,17 @@ func (p *planner) wantsCopy() bool {
 		return !slices.ContainsFunc(p.counted, serves) && slices.ContainsFunc(in.members, p.bans.allow)
 	}
 	return len(p.future) > len(p.counted) || awaits(p.cluster.candidates(p.bans)) ||
-		slices.ContainsFunc(p.placements, func(pl placement) bool { return awaits(pl.pool) })
+		slices.ContainsFunc(p.placements, func(pl placement) bool { return awaits(pl.pool) }) ||
+		slices.ContainsFunc(p.blankets, p.awaitsHost)
 }
 
 // add chooses new copies. It first tries to meet everything with allowed volumes alone, which is
 // what lets prohibited copies go later.
 func (p *planner) add() {
 	p.relied = filter(p.future, p.bans.allow)
+	for _, b := range p.blankets {
+		p.fanOut(b)
+	}
 	for _, pl := range p.placements {
 		if !pl.metBy(p.relied) && !p.place(pl.pool) {
 			p.blockPlacement(pl)
@@ -153,7 +168,7 @@ func (p *planner) protect(in *pool, among func(*volume) bool) {
 		}
 		groups := in.tiers
 		if i := slices.IndexFunc(short, func(n need) bool { return n.spread == "" }); i >= 0 {
-			groups = in.forDurability(short[i].amount)
+			groups = in.forNines(short[i].quality, short[i].amount)
 		}
 		best := func(v *volume) bool { return !sharesDomain(p.relied, v) && p.helps(short, v) == len(short) && among(v) }
 		useful := func(v *volume) bool { return p.helps(short, v) > 0 && among(v) }
@@ -180,14 +195,18 @@ func (p *planner) addOne(groups []group, suits func(*volume) bool) bool {
 	if v == nil {
 		return false
 	}
-	p.future, p.relied, p.plan.Add = append(p.future, v), append(p.relied, v), append(p.plan.Add, v.ID)
+	p.addCopy(v)
 	return true
+}
+
+func (p *planner) addCopy(v *volume) {
+	p.future, p.relied, p.plan.Add = append(p.future, v), append(p.relied, v), append(p.plan.Add, v.ID)
 }
 
 // drop removes the prohibited copies that the other good ones make unnecessary.
 func (p *planner) drop() {
 	left := p.shed(p.counted, p.good)
-	for _, v := range p.counted {
+	for _, v := range filter(p.counted, p.bans.forbid) {
 		if !slices.Contains(left, v) {
 			p.plan.Drop = append(p.plan.Drop, v.ID)
 		}
@@ -202,7 +221,7 @@ func (p *planner) shed(copies, good []*volume) []*volume {
 	prohibited := filter(copies, p.bans.forbid)
 	// The least valuable first, so that as few as possible have to stay.
 	slices.SortFunc(prohibited, func(a, b *volume) int {
-		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.Durability, b.Durability), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.nines[durability], b.nines[durability]), cmp.Compare(a.ID, b.ID))
 	})
 	for _, v := range prohibited {
 		if rest := without(good, v); p.whyKeep(v, rest) == "" {

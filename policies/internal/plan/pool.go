@@ -11,21 +11,26 @@ import (
 type pool struct {
 	members []*volume // by index
 	tiers   []group   // fastest first
-	grades  []group   // volumes of one tier and durability, most durable first
+	// grades has, for each quality, the volumes of one tier and as many nines, the most nines first.
+	grades [len(qualityNames)]func() []group
+	hosts  func() []group // by failure domain
 }
 
 // group is volumes that are equally good for some purpose.
 type group []*volume
 
+func faster(a, b *volume) int { return cmp.Compare(a.Tier.Rank(), b.Tier.Rank()) }
+
 func newPool(members []*volume) *pool {
-	faster := func(a, b *volume) int { return cmp.Compare(a.Tier.Rank(), b.Tier.Rank()) }
-	return &pool{
-		members: members,
-		tiers:   groupBy(members, faster),
-		grades: groupBy(members, func(a, b *volume) int {
-			return cmp.Or(cmp.Compare(b.Durability, a.Durability), faster(a, b))
-		}),
+	lazily := func(order func(a, b *volume) int) func() []group {
+		return sync.OnceValue(func() []group { return groupBy(members, order) })
 	}
+	p := &pool{members: members, tiers: groupBy(members, faster)}
+	p.hosts = lazily(func(a, b *volume) int { return cmp.Compare(a.domain, b.domain) })
+	for q := range p.grades {
+		p.grades[q] = lazily(func(a, b *volume) int { return cmp.Or(cmp.Compare(b.nines[q], a.nines[q]), faster(a, b)) })
+	}
+	return p
 }
 
 // poolCache builds each pool when it is first needed.
@@ -59,12 +64,12 @@ func (p *pool) has(v *volume) bool {
 	return found
 }
 
-// forDurability orders the pool so that the fewest copies reach the nines: first the volumes that
-// are durable enough alone, fastest first, and then the others, most durable first.
-func (p *pool) forDurability(nines float64) []group {
-	groups := slices.Clone(p.grades)
+// forNines orders the pool so that the fewest copies reach the nines: first the volumes that
+// have enough alone, fastest first, and then the others, the most nines first.
+func (p *pool) forNines(q quality, nines float64) []group {
+	groups := slices.Clone(p.grades[q]())
 	enough := 0
-	for enough < len(groups) && groups[enough][0].Durability >= nines {
+	for enough < len(groups) && groups[enough][0].nines[q] >= nines {
 		enough++
 	}
 	slices.SortStableFunc(groups[:enough], func(a, b group) int { return cmp.Compare(a[0].Tier.Rank(), b[0].Tier.Rank()) })

@@ -30,9 +30,11 @@ func newWorld(t *rapid.T) *world {
 	for i := range rapid.IntRange(1, 8).Draw(t, "volumes") {
 		v := Volume{
 			ID: uint32(i), Name: fmt.Sprint("v", i), Total: 1 << 40, Free: 1 << 39,
-			Tier:       oneOf(t, "tier", tiers.NVMe, tiers.NVMe, tiers.NAS, tiers.S3),
-			Labels:     map[string]string{"rack": oneOf(t, "rack", "a", "b", "c", "")},
-			Durability: oneOf(t, "nines", 3.0, 6, 11, 4.5),
+			Tier:         oneOf(t, "tier", tiers.NVMe, tiers.NVMe, tiers.NAS, tiers.S3),
+			Labels:       map[string]string{"rack": oneOf(t, "rack", "a", "b", "c", "")},
+			Durability:   oneOf(t, "nines", 3.0, 6, 11, 4.5),
+			Availability: oneOf(t, "available", 2.0, 4, 1.5),
+			ReadSpeed:    oneOf[int64](t, "speed", 0, 1e9, 3e9),
 		}
 		if v.Tier != tiers.S3 {
 			v.Host = oneOf(t, "host", "h1", "h2", "h3", "h4")
@@ -56,11 +58,14 @@ func (w *world) disturb() {
 	selectors := rapid.SliceOfN(rapid.SampledFrom(strings.Fields("nvme nas s3 writer rack=a rack=b v0 v1 h2 'h[1-3]'")), 1, 2)
 	var list []string
 	for i := range rapid.IntRange(0, 4).Draw(w.t, "objectives") {
-		ask := oneOf(w.t, "ask", "place_on", "exclude_from", "confine_to", "copies", "durability")
+		ask := oneOf(w.t, "ask", "place_on", "exclude_from", "confine_to", "copies", "durability",
+			"place_on_every", "availability", "read_speed")
 		switch ask {
 		case "copies":
 			ask += fmt.Sprintf(": %d, spread: %s", oneOf(w.t, "count", 2, 1, 3), oneOf(w.t, "spread", "host", "rack"))
-		case "durability":
+		case "read_speed":
+			ask += ": " + oneOf(w.t, "speed", "1GB/s", "2GB/s")
+		case "durability", "availability":
 			ask += fmt.Sprint(": ", oneOf(w.t, "nines", 6, 3, 9, 14))
 		default:
 			ask += ": [" + strings.Join(selectors.Draw(w.t, "selectors"), ", ") + "]"
@@ -74,9 +79,10 @@ func (w *world) good(ids []uint32) []uint32 {
 	return filter(ids, func(id uint32) bool { return w.volumes[id].State == Up })
 }
 
-// protects reports whether the copies meet every copies and durability.
+// protects reports whether the copies meet every copies, durability and availability.
 func (w *world) protects(ids []uint32) bool {
 	hosts, racks, nines := map[string]float64{}, map[string]bool{}, 0.0
+	uptimes, available := map[string]float64{}, 0.0
 	for _, id := range ids {
 		v := w.volumes[id]
 		host := v.Host
@@ -84,20 +90,21 @@ func (w *world) protects(ids []uint32) bool {
 			host = v.Name
 		}
 		hosts[host], racks[v.Labels["rack"]] = max(hosts[host], v.Durability), true
+		uptimes[host] = max(uptimes[host], v.Availability)
 	}
 	delete(racks, "")
-	for _, n := range hosts {
-		nines += n
+	for host, n := range hosts {
+		nines, available = nines+n, available+uptimes[host]
 	}
 	domains := map[string]int{"host": len(hosts), "rack": len(racks)}
 	return len(ids) > 0 && !slices.ContainsFunc(w.objs, func(o *objectives.Objective) bool {
-		return nines < o.Durability || domains[o.Spread] < o.Copies
+		return nines < o.Durability || available < o.Availability || domains[o.Spread] < o.Copies
 	})
 }
 
-func (w *world) prohibited(id uint32) bool {
+func (w *world) selecting(id uint32) func(objectives.Selector) bool {
 	v := w.volumes[id]
-	selects := func(s objectives.Selector) bool {
+	return func(s objectives.Selector) bool {
 		switch text := s.String(); text {
 		case "writer":
 			return v.Tier == tiers.NVMe && v.Host == w.file.Writer
@@ -107,6 +114,30 @@ func (w *world) prohibited(id uint32) bool {
 			return slices.Contains([]string{v.Name, v.Host, string(v.Tier), "rack=" + v.Labels["rack"]}, text)
 		}
 	}
+}
+
+// placed reports whether the copies meet every read_speed and place_on_every.
+func (w *world) placed(ids []uint32) bool {
+	for _, o := range w.objs {
+		if !slices.ContainsFunc(ids, func(id uint32) bool { return w.volumes[id].ReadSpeed >= o.ReadSpeed }) {
+			return false
+		}
+		for _, s := range o.PlaceOnEvery {
+			for _, v := range w.volumes {
+				serves := func(id uint32) bool {
+					return w.selecting(id)(s) && (id == v.ID || v.Host != "" && w.volumes[id].Host == v.Host)
+				}
+				if v.State != Gone && w.selecting(v.ID)(s) && !slices.ContainsFunc(ids, serves) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+func (w *world) prohibited(id uint32) bool {
+	selects := w.selecting(id)
 	return slices.ContainsFunc(w.objs, func(o *objectives.Objective) bool {
 		return slices.ContainsFunc(o.ExcludeFrom, selects) || len(o.ConfineTo) > 0 && !slices.ContainsFunc(o.ConfineTo, selects)
 	})
@@ -127,6 +158,10 @@ func (w *world) step() Plan {
 	w.require(reflect.DeepEqual(p, NewCluster(reversed).Plan(*f, w.objs)), "plans are deterministic", p)
 	w.require(!p.Protected || w.protects(w.good(f.Copies)), "Protected rests on good copies", p)
 	w.require(!p.Aligned || len(p.Add)+len(p.Drop)+len(p.Blocked) == 0, "an aligned file is left alone", p)
+	w.require(!p.Aligned || w.placed(f.Copies), "an aligned file is where it is asked to be", p)
+	for _, source := range p.From {
+		w.require(slices.Contains(w.good(f.Copies), source), "a seed is a good copy", p)
+	}
 	for _, id := range p.Add {
 		w.require(len(w.good(f.Copies)) > 0, "a copy needs a source", p)
 		w.require(w.volumes[id].State == Up && w.volumes[id].Free > 0, "a target is up and has room", p)

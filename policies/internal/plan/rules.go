@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/terracefs/terrace/objectives"
 )
 
@@ -64,10 +66,11 @@ func (c *Cluster) candidates(all bans) *pool {
 	return c.allowed.get(string(key), func() []*volume { return filter(c.all.members, fixed.allow) })
 }
 
-// placement is one selector of a place_on.
+// placement asks for one copy in a pool.
 type placement struct {
 	objective string
-	selector  objectives.Selector
+	what      string // the pool, for messages
+	writer    bool   // the pool is the writer's NVMe
 	pool      *pool
 }
 
@@ -78,7 +81,11 @@ func (c *Cluster) placements(objs []*objectives.Objective, writer string) []plac
 	var all []placement
 	for _, o := range objs {
 		for _, s := range o.PlaceOn {
-			all = append(all, placement{o.Name, s, c.resolve(s, writer)})
+			all = append(all, placement{o.Name, s.String(), s.IsWriter(), c.resolve(s, writer)})
+		}
+		if o.ReadSpeed > 0 {
+			what := "a volume whose read_speed is at least " + humanize.SI(float64(o.ReadSpeed), "B/s")
+			all = append(all, placement{objective: o.Name, what: what, pool: c.asFastAs(o.ReadSpeed)})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b placement) int { return cmp.Compare(len(a.pool.members), len(b.pool.members)) })
@@ -89,14 +96,15 @@ func (c *Cluster) placements(objs []*objectives.Objective, writer string) []plac
 type need struct {
 	objective string
 	amount    float64
-	spread    string // empty for nines
+	spread    string  // empty for nines
+	quality   quality // of the nines
 }
 
 // needs keeps the highest demand of each kind.
 func needs(objs []*objectives.Objective) []need {
 	var all []need
 	add := func(n need) {
-		switch i := slices.IndexFunc(all, func(m need) bool { return m.spread == n.spread }); {
+		switch i := slices.IndexFunc(all, func(m need) bool { return m.spread == n.spread && m.quality == n.quality }); {
 		case n.amount == 0:
 		case i < 0:
 			all = append(all, n)
@@ -105,21 +113,22 @@ func needs(objs []*objectives.Objective) []need {
 		}
 	}
 	for _, o := range objs {
-		add(need{o.Name, o.Durability, ""})
-		add(need{o.Name, float64(o.Copies), cmp.Or(o.Spread, objectives.SpreadHost)})
+		add(need{objective: o.Name, amount: o.Durability, quality: durability})
+		add(need{objective: o.Name, amount: o.Availability, quality: availability})
+		add(need{objective: o.Name, amount: float64(o.Copies), spread: cmp.Or(o.Spread, objectives.SpreadHost)})
 	}
 	return all
 }
 
 // gain returns how much a copy on v adds to the others. Hosts fail independently, so their nines
-// add up; within a host only the most durable copy counts.
+// add up; within a host only the best copy counts.
 func (n need) gain(others []*volume, v *volume) float64 {
 	switch n.spread {
 	case "":
-		gain := v.Durability
+		gain := v.nines[n.quality]
 		for _, o := range others {
 			if o.domain == v.domain {
-				gain = min(gain, max(v.Durability-o.Durability, 0))
+				gain = min(gain, max(v.nines[n.quality]-o.nines[n.quality], 0))
 			}
 		}
 		return gain
@@ -141,9 +150,10 @@ func sharesDomain(others []*volume, v *volume) bool {
 	return slices.ContainsFunc(others, func(o *volume) bool { return o.domain == v.domain })
 }
 
+// level returns how much the copies give. It stops counting once that is enough.
 func (n need) level(copies []*volume) (sum float64) {
-	for i, v := range copies {
-		sum += n.gain(copies[:i], v)
+	for i := 0; i < len(copies) && sum < n.amount; i++ {
+		sum += n.gain(copies[:i], copies[i])
 	}
 	return sum
 }
@@ -155,7 +165,7 @@ func (n need) metBy(copies []*volume) bool {
 
 func (n need) String() string {
 	if n.spread == "" {
-		return fmt.Sprintf("%g nines of durability", n.amount)
+		return fmt.Sprintf("%g nines of %s", n.amount, qualityNames[n.quality])
 	}
 	return fmt.Sprintf("copies: %g, spread by %s", n.amount, n.spread)
 }

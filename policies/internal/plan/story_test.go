@@ -15,10 +15,10 @@ import (
 
 // TestStories runs testdata/*.txt. Each line is a comment or a command:
 //
-//	volume NAME TIER [host=H] [nines=N] [LABEL=V]    the host defaults to the name
+//	volume NAME TIER [host=H] [nines=N] [available=N] [speed=BYTES] [LABEL=V]    the host defaults to the name
 //	set NAME up|down|gone|full|tight                 tight leaves only the reserve free
 //	objectives [YAML LIST]                           replaces them all
-//	plan [on=A,B] [incoming=C] [writer=H]
+//	plan [on=A,B] [incoming=C] [reading=A] [writer=H]
 //	place [writer=H] [avoid=A,B]
 //
 // The indented lines below plan and place are their expected output.
@@ -74,6 +74,7 @@ func (s *story) run(line string) []string {
 		s.objs = parseObjectives(s.t, strings.TrimPrefix(line, "objectives"))
 	case "plan":
 		f := File{ID: 1, Size: 1 << 20, Writer: args["writer"], Copies: s.ids(args["on"]), Incoming: s.ids(args["incoming"])}
+		f.Reading = s.ids(args["reading"])
 		return s.describe(NewCluster(s.volumes).Plan(f, s.objs))
 	case "place":
 		id, err := NewCluster(s.volumes).Place(s.objs, args["writer"], 1, 0, s.ids(args["avoid"])...)
@@ -108,6 +109,8 @@ func (s *story) addVolume(name string, tier tiers.Tier, args map[string]string) 
 		v.Host = host
 	}
 	v.Durability, _ = strconv.ParseFloat(args["nines"], 64)
+	v.Availability, _ = strconv.ParseFloat(args["available"], 64)
+	v.ReadSpeed, _ = strconv.ParseInt(args["speed"], 10, 64)
 	s.volumes = append(s.volumes, v)
 }
 
@@ -143,6 +146,9 @@ func (s *story) describe(p Plan) []string {
 	var words []string
 	for _, id := range p.Add {
 		words = append(words, "+"+s.volumes[id].Name)
+		if source, ok := p.From[id]; ok {
+			words[len(words)-1] += "<" + s.volumes[source].Name
+		}
 	}
 	for _, id := range p.Drop {
 		words = append(words, "-"+s.volumes[id].Name)

@@ -1,0 +1,46 @@
+package policies
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/policies/internal/plan"
+)
+
+// welcome makes due the files that want a copy on every host, when a volume that they could be on
+// is new, changed or back from being gone. No sweep finds them: they are aligned, and not on it.
+// It runs before the standings are stored, so a crash repeats it.
+func (l *loop) welcome(standings map[namespace.VolumeID]string) error {
+	joined := make(map[int]bool)
+	for i, m := range l.e.opts.Volumes.All() {
+		id := namespace.VolumeID(m.ID)
+		if l.standings[id] == standings[id] {
+			continue
+		}
+		stored, err := l.e.ns.Setting(standingSetting(id))
+		if err != nil {
+			return err
+		}
+		if joins(string(stored), standings[id]) {
+			joined[i] = true
+		}
+	}
+	if len(joined) == 0 {
+		return nil
+	}
+	volumes := l.e.selectable()
+	picksOne := func(s objectives.Selector) bool {
+		return slices.ContainsFunc(s.Select(volumes), func(i int) bool { return joined[i] })
+	}
+	return l.e.makeAllDue(l.e.objectives.Load().Prefixes(func(o *objectives.Objective) bool {
+		return slices.ContainsFunc(o.PlaceOnEvery, picksOne)
+	}))
+}
+
+func joins(before, after string) bool {
+	wasState, was, _ := strings.Cut(before, " ")
+	state, is, _ := strings.Cut(after, " ")
+	return state != stateNames[plan.Gone] && (wasState == stateNames[plan.Gone] || was != is)
+}
