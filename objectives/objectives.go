@@ -7,6 +7,7 @@ package objectives
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -55,6 +56,9 @@ func (s *Set) all() []*Objective {
 	}
 	return s.objectives
 }
+
+// All yields the objectives in the file's order.
+func (s *Set) All() iter.Seq[*Objective] { return slices.Values(s.all()) }
 
 // Len returns the number of objectives.
 func (s *Set) Len() int { return len(s.all()) }

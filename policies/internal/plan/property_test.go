@@ -220,6 +220,8 @@ func TestConvergesAndKeepsDataSafe(t *testing.T) {
 		w := newWorld(t)
 		for range 8 {
 			w.disturb()
+			end := NewCluster(w.volumes).Forecast(w.file, w.objs)
+			w.require(end.Plan.Aligned == (len(end.Plan.Blocked) == 0), "a forecast ends aligned or says why not", end.Plan)
 			w.settle()
 		}
 	})

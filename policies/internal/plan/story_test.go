@@ -20,8 +20,9 @@ import (
 //	objectives [YAML LIST]                           replaces them all
 //	plan [on=A,B] [incoming=C] [reading=A] [writer=H]
 //	place [writer=H] [avoid=A,B]
+//	review
 //
-// The indented lines below plan and place are their expected output.
+// The indented lines below plan, place and review are their expected output.
 func TestStories(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(files) == 0 {
@@ -51,6 +52,7 @@ func TestStories(t *testing.T) {
 type story struct {
 	t       *testing.T
 	volumes []Volume // a volume's id is its index
+	set     *objectives.Set
 	objs    []*objectives.Objective
 }
 
@@ -69,9 +71,12 @@ func (s *story) run(line string) []string {
 	case "volume":
 		s.addVolume(words[1], tiers.Tier(words[2]), args)
 	case "set":
-		s.set(&s.volumes[s.ids(words[1])[0]], words[2])
+		s.change(&s.volumes[s.ids(words[1])[0]], words[2])
 	case "objectives":
-		s.objs = parseObjectives(s.t, strings.TrimPrefix(line, "objectives"))
+		s.set = parseSet(s.t, strings.TrimPrefix(line, "objectives"))
+		s.objs = s.set.Match("/share/file")
+	case "review":
+		return Review(s.set, s.volumes)
 	case "plan":
 		f := File{ID: 1, Size: 1 << 20, Writer: args["writer"], Copies: s.ids(args["on"]), Incoming: s.ids(args["incoming"])}
 		f.Reading = s.ids(args["reading"])
@@ -93,11 +98,15 @@ type failer interface {
 }
 
 func parseObjectives(t failer, list string) []*objectives.Objective {
+	return parseSet(t, list).Match("/share/file")
+}
+
+func parseSet(t failer, list string) *objectives.Set {
 	set, err := objectives.Parse("objectives.yaml", []byte("objectives: "+list))
 	if err != nil {
 		t.Fatalf("%s: %v", list, err)
 	}
-	return set.Match("/share/file")
+	return set
 }
 
 func (s *story) addVolume(name string, tier tiers.Tier, args map[string]string) {
@@ -114,7 +123,7 @@ func (s *story) addVolume(name string, tier tiers.Tier, args map[string]string) 
 	s.volumes = append(s.volumes, v)
 }
 
-func (s *story) set(v *Volume, how string) {
+func (s *story) change(v *Volume, how string) {
 	switch how {
 	case "up":
 		v.State, v.Free = Up, v.Total
