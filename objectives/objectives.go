@@ -76,14 +76,15 @@ func (s *Set) Names() []string {
 func (s *Set) Match(paths ...string) []*Objective {
 	var matched []*Objective
 	for _, o := range s.all() {
-		if slices.ContainsFunc(paths, o.covers) {
+		if slices.ContainsFunc(paths, o.Covers) {
 			matched = append(matched, o)
 		}
 	}
 	return matched
 }
 
-func (o *Objective) covers(path string) bool {
+// Covers reports whether a path is among those that the objective is about.
+func (o *Objective) Covers(path string) bool {
 	return relate(o.paths, path) == covered && relate(o.except, path) != covered
 }
 

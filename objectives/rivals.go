@@ -28,7 +28,7 @@ func (o *Objective) prohibits() bool { return len(o.ExcludeFrom)+len(o.ConfineTo
 
 // overlap looks for a path that both cover.
 func overlap(a, b *Objective, budget *int) bool {
-	both := func(path string) bool { return a.covers(path) && b.covers(path) }
+	both := func(path string) bool { return a.Covers(path) && b.Covers(path) }
 	for _, g := range a.paths {
 		for _, h := range b.paths {
 			if *budget -= len(a.paths) + len(a.except) + len(b.paths) + len(b.except); *budget < 0 {

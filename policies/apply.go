@@ -13,6 +13,7 @@ import (
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/tiers"
 )
 
 const objectivesSetting = "policies/objectives"
@@ -74,9 +75,13 @@ func (e *Engine) objectiveWarnings() []string {
 
 func (e *Engine) selectable() (all []objectives.Volume) {
 	for _, m := range e.opts.Volumes.All() {
-		all = append(all, objectives.Volume{Name: m.Spec.Name, Tier: string(m.Spec.Tier), Host: m.Spec.Host, Labels: m.Spec.Labels})
+		all = append(all, selectableAs(m.Spec))
 	}
 	return all
+}
+
+func selectableAs(spec tiers.Spec) objectives.Volume {
+	return objectives.Volume{Name: spec.Name, Tier: string(spec.Tier), Host: spec.Host, Labels: spec.Labels}
 }
 
 // Apply replaces all objectives, durably; filename is for messages. After a mistake in the text,

@@ -177,15 +177,6 @@ func (e *Engine) isUp(id namespace.VolumeID) bool {
 	return m != nil && m.Health().Up
 }
 
-// match returns the objectives for a file with the given paths below its share's root.
-func (e *Engine) match(share namespace.ShareID, paths []string) []*objectives.Objective {
-	full := make([]string, len(paths))
-	for i, path := range paths {
-		full[i] = e.roots[share] + path
-	}
-	return e.objectives.Load().Match(full...)
-}
-
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

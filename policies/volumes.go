@@ -109,13 +109,11 @@ func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage) *picture {
 		id, health := namespace.VolumeID(m.ID), m.Health()
 		_, writable := m.Volume.(tiers.Writable)
 		space := capped(m.Spec, health.Space, usage[id])
-		p.volumes = append(p.volumes, plan.Volume{
-			ID: m.ID, Name: m.Spec.Name, Tier: m.Spec.Tier, Host: m.Spec.Host, Labels: m.Spec.Labels,
-			Durability: m.Spec.Durability, Availability: m.Spec.Availability, ReadSpeed: m.Spec.ReadSpeed,
-			Writable: writable, State: vs.state(id, health),
-			// The collector gives up garbage when its room is wanted.
-			Total: space.Total, Free: max(space.Free+usage[id].Garbage, 0),
-		})
+		v := declared(m.ID, m.Spec)
+		v.Writable, v.State = writable, vs.state(id, health)
+		// The collector gives up garbage when its room is wanted.
+		v.Total, v.Free = space.Total, max(space.Free+usage[id].Garbage, 0)
+		p.volumes = append(p.volumes, v)
 	}
 	for _, v := range vs.absent {
 		p.volumes = append(p.volumes, plan.Volume{ID: uint32(v.ID), Name: v.Name, State: plan.Gone})
@@ -123,6 +121,14 @@ func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage) *picture {
 	p.cluster = plan.NewCluster(p.volumes)
 	vs.current.Store(p)
 	return p
+}
+
+// declared returns what the configuration says of a volume.
+func declared(id uint32, spec tiers.Spec) plan.Volume {
+	return plan.Volume{
+		ID: id, Name: spec.Name, Tier: spec.Tier, Host: spec.Host, Labels: spec.Labels,
+		Durability: spec.Durability, Availability: spec.Availability, ReadSpeed: spec.ReadSpeed,
+	}
 }
 
 func (vs *volumes) state(id namespace.VolumeID, health tiers.Health) plan.State {

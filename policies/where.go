@@ -23,20 +23,9 @@ func (e *Engine) judge(f tree.File) (verdict, error) {
 	if f.Intent != nil {
 		return verdict{reason: "it is open for writing"}, nil
 	}
-	matched := e.objectives.Load().Match(f.Path)
-	if f.Links > 1 {
-		err := e.ns.View(f.ID.Share(), func(v *namespace.View) error {
-			ino, err := v.Inode(f.ID)
-			if err != nil {
-				return err
-			}
-			paths, err := v.Paths(ino)
-			matched = e.match(f.ID.Share(), paths)
-			return err
-		})
-		if err != nil && !errors.Is(err, namespace.ErrStale) {
-			return verdict{}, err
-		}
+	matched, err := e.applyingTo(e.objectives.Load(), f)
+	if err != nil {
+		return verdict{}, err
 	}
 	file := e.describe(f.Inode)
 	p := e.volumes.picture().cluster.Plan(file, matched)

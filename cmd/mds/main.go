@@ -38,6 +38,7 @@ func main() {
 		a.waitCommand(), a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(),
 		a.restoreCommand(), a.versionCommand(),
 	)
+	root.AddCommand(a.planCommand(), a.explainCommand())
 	os.Exit(cli.Run(root))
 }
 

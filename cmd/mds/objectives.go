@@ -10,6 +10,7 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/yamlfile"
 	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/policies"
 )
 
 // readObjectives finds the mistakes that need no list of volumes.
@@ -28,7 +29,7 @@ func readObjectives(file string) ([]byte, *objectives.Set, error) {
 func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "validate FILE", Short: "Check an objectives file, with no server", Args: cobra.ExactArgs(1),
-		Long: "Check an objectives file, with no server. Given a configuration, it also checks the selectors against its volumes.",
+		Long: "Check an objectives file, with no server. Given a configuration, it also checks the selectors against its volumes, and warns of objectives that contradict each other or cannot be met.",
 		RunE: func(_ *cobra.Command, args []string) error {
 			_, set, err := readObjectives(args[0])
 			if err != nil {
@@ -51,11 +52,7 @@ func (a *app) checkSelectors(set *objectives.Set) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	warnings, err := set.Check(c.Selectable())
-	if err != nil {
-		return nil, report.InputError{Err: err}
-	}
-	return warnings, nil
+	return policies.Review(set, c.Volumes)
 }
 
 func (a *app) applyCommand() *cobra.Command {

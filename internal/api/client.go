@@ -151,6 +151,18 @@ func (c *Client) Apply(ctx context.Context, filename string, text []byte) (repor
 	})
 }
 
+// Plan returns what objectives would move.
+func (c *Client) Plan(ctx context.Context, filename string, text []byte) (report.Plan, error) {
+	return call[report.Plan](ctx, c, request{
+		pattern: "POST /v1/plan", query: url.Values{"filename": {filename}}, contentType: "application/yaml", body: text,
+	})
+}
+
+// Explain returns what the objectives make of a path.
+func (c *Client) Explain(ctx context.Context, path string) (report.Explanation, error) {
+	return call[report.Explanation](ctx, c, request{pattern: "GET /v1/explain", query: url.Values{"path": {path}}})
+}
+
 // Where returns a file's copies, or a folder's totals.
 func (c *Client) Where(ctx context.Context, path string) (report.Where, error) {
 	return call[report.Where](ctx, c, request{pattern: "GET /v1/where", query: url.Values{"path": {path}}})

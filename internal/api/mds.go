@@ -19,6 +19,8 @@ type MDS interface {
 	Jobs() []report.Job
 	Objectives() (report.Objectives, error)
 	Apply(filename string, text []byte) (report.Objectives, error)
+	Plan(ctx context.Context, filename string, text []byte) (report.Plan, error)
+	Explain(ctx context.Context, path string) (report.Explanation, error)
 	Where(ctx context.Context, path string) (report.Where, error)
 	Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error)
 }
@@ -79,6 +81,12 @@ func objectiveRoutes(api huma.API, mds MDS) {
 	})
 	route(api, "PUT /v1/objectives", "Replace all objectives", func(_ context.Context, in *applyInput) (report.Objectives, error) {
 		return mds.Apply(in.Filename, in.RawBody)
+	})
+	route(api, "POST /v1/plan", "What objectives would move", func(ctx context.Context, in *applyInput) (report.Plan, error) {
+		return mds.Plan(ctx, in.Filename, in.RawBody)
+	})
+	route(api, "GET /v1/explain", "What the objectives make of a path", func(ctx context.Context, in *PathInput) (report.Explanation, error) {
+		return mds.Explain(ctx, in.Path)
 	})
 	route(api, "GET /v1/where", "A file's copies, or a folder's totals", func(ctx context.Context, in *PathInput) (report.Where, error) {
 		return mds.Where(ctx, in.Path)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/terracefs/terrace/internal/schedule"
 	"github.com/terracefs/terrace/internal/yamlfile"
-	"github.com/terracefs/terrace/objectives"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -157,13 +156,4 @@ func (c *Config) APIURL() string {
 		address = net.JoinHostPort("127.0.0.1", port)
 	}
 	return (&url.URL{Scheme: "http", Host: address}).String()
-}
-
-// Selectable returns the volumes as (*objectives.Set).Check takes them.
-func (c *Config) Selectable() []objectives.Volume {
-	volumes := make([]objectives.Volume, len(c.Volumes))
-	for i, v := range c.Volumes {
-		volumes[i] = objectives.Volume{Name: v.Name, Tier: string(v.Tier), Host: v.Host, Labels: v.Labels}
-	}
-	return volumes
 }

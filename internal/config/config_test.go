@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/policies"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -76,7 +77,7 @@ func TestSamplesLoadWithAndWithoutTheirExamples(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if warnings, err := set.Check(c.Selectable()); err != nil || warnings != nil || set.Match("/data/f")[0].Durability != 6 {
+		if warnings, err := policies.Review(set, c.Volumes); err != nil || warnings != nil || set.Match("/data/f")[0].Durability != 6 {
 			t.Errorf("objectives %v: %v, %v", set.Names(), warnings, err)
 		}
 	}

@@ -59,15 +59,10 @@ type planner struct {
 // Plan decides what to do about a file, given the objectives that match it. An empty file that has
 // no copies has nothing to lose, and needs none.
 func (c *Cluster) Plan(f File, objs []*objectives.Objective) Plan {
-	if f.Size == 0 && len(f.Copies) == 0 {
+	if f.empty() {
 		return Plan{Aligned: true, Safe: true, Protected: true}
 	}
-	p := planner{
-		cluster: c, file: f,
-		bans: c.bans(objs, f.Writer), placements: c.placements(objs, f.Writer), needs: needs(objs),
-	}
-	p.addBlankets(objs)
-	p.counted = c.appendCounted(nil, f.Copies)
+	p := c.newPlanner(f, objs)
 	p.good = filter(p.counted, func(v *volume) bool { return v.State == Up })
 	p.future = c.appendCounted(slices.Clone(p.counted), f.Incoming)
 	p.plan.Safe, p.plan.Aligned = c.safe(p.counted), p.aligned()
@@ -81,6 +76,23 @@ func (c *Cluster) Plan(f File, objs []*objectives.Objective) Plan {
 	}
 	p.plan.Protected = len(p.good) > 0 && len(unmet(p.needs, p.good)) == 0 && (p.plan.Safe || !p.wantsCopy())
 	return p.plan
+}
+
+// Meets reports whether a file meets one objective, whatever the others ask.
+func (c *Cluster) Meets(f File, o *objectives.Objective) bool {
+	p := c.newPlanner(f, []*objectives.Objective{o})
+	return f.empty() || p.aligned()
+}
+
+func (f File) empty() bool { return f.Size == 0 && len(f.Copies) == 0 }
+
+func (c *Cluster) newPlanner(f File, objs []*objectives.Objective) planner {
+	p := planner{
+		cluster: c, file: f, counted: c.appendCounted(nil, f.Copies),
+		bans: c.bans(objs, f.Writer), placements: c.placements(objs, f.Writer), needs: needs(objs),
+	}
+	p.addBlankets(objs)
+	return p
 }
 
 func (c *Cluster) appendCounted(to []*volume, ids []uint32) []*volume {

@@ -1,0 +1,68 @@
+package policies
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/tree"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/objectives"
+)
+
+// Explain says which objectives apply at or below a path, what is yet to be done, and what is in the way.
+func (e *Engine) Explain(ctx context.Context, path string) (report.Explanation, error) {
+	where, err := e.Where(ctx, path)
+	if err != nil {
+		return report.Explanation{}, err
+	}
+	top, err := tree.Find(e.ns, path)
+	if err != nil {
+		return report.Explanation{}, err
+	}
+	x := explainer{e: e, set: e.objectives.Load(), matches: matches{}, steps: tallies{}, obstacles: tallies{}}
+	err = tree.Walk(ctx, e.ns, top, x.add)
+	covers := func(o *objectives.Objective) bool { return x.matches[o].Files > 0 || o.Covers(top.Path) }
+	return report.Explanation{
+		Where: where, Objectives: x.matches.list(x.set, covers), Steps: x.steps.list(), Obstacles: x.obstacles.list(),
+	}, err
+}
+
+type explainer struct {
+	e                *Engine
+	set              *objectives.Set
+	matches          matches
+	steps, obstacles tallies
+}
+
+func (x *explainer) add(f tree.File) error {
+	applying, err := x.e.applyingTo(x.set, f)
+	if err != nil {
+		return err
+	}
+	cluster, file := x.e.volumes.picture().cluster, x.e.describe(f.Inode)
+	if x.matches.add(cluster, file, f.Intent != nil, applying); f.Intent != nil {
+		x.obstacles.add(f, "it is open for writing")
+		return nil
+	}
+	state := x.e.queue.state(f.ID, f.Version)
+	file.Incoming, file.Reading = state.incoming, state.reading
+	p := cluster.Plan(file, applying)
+	if p.Aligned {
+		return nil
+	}
+	x.step(f, "a copy to %s is queued or under way", state.incoming)
+	x.step(f, "a copy on %s is yet to be made", p.Add)
+	x.step(f, "the copy on %s is yet to be dropped", p.Drop)
+	x.obstacles.add(f, p.Blocked...)
+	if state.failure != "" {
+		x.obstacles.add(f, "last failure: "+state.failure)
+	}
+	return nil
+}
+
+func (x *explainer) step(f tree.File, format string, volumes []uint32) {
+	for _, id := range volumes {
+		x.steps.add(f, fmt.Sprintf(format, x.e.volumeName(namespace.VolumeID(id))))
+	}
+}
