@@ -62,5 +62,9 @@ func (ch Changes) Apply(cred Cred, ino *Inode, now time.Time) error {
 	ino.Touch(now)
 	ch.Atime.apply(&ino.Atime, ino.Ctime)
 	ch.Mtime.apply(&ino.Mtime, ino.Ctime)
+	// Conditions see these. An open file becomes due when it is sealed.
+	if ino.Type == Regular && ino.Intent == nil && len(ino.Copies) > 0 && (ch.UID != nil || ch.GID != nil || ch.Mtime != nil) {
+		ino.MakeDue(now)
+	}
 	return nil
 }

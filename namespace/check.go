@@ -37,7 +37,7 @@ func (c *checker) faultf(format string, args ...any) { c.report(fmt.Sprintf(form
 // each visits the share's keys in a table.
 func (c *checker) each(t kv.Table, fn func(k, value []byte)) {
 	switch t {
-	case tOnVolume, tDue, tGarbage, tUsage:
+	case tOnVolume, tDue, tTimers, tGarbage, tUsage:
 		for k, value := range c.r.Scan(t, shareKey(c.share), nil) {
 			fn(k, value)
 		}
@@ -53,7 +53,7 @@ func (c *checker) each(t kv.Table, fn func(k, value []byte)) {
 
 var indexNames = map[kv.Table]string{
 	tNames: "names", tCookies: "cookies", tLinks: "links", tOnVolume: "volume",
-	tDue: "due", tOpen: "open", tOrphans: "orphan",
+	tDue: "due", tOpen: "open", tOrphans: "orphan", tTimers: "timer",
 }
 
 func (c *checker) indexed(t kv.Table, k key, id ID) {
@@ -89,6 +89,11 @@ func (c *checker) file(id ID) {
 	}
 	if !ino.Due.IsZero() {
 		c.indexed(tDue, dueKey(ino.Due, id), id)
+	}
+	for timer, t := range ino.timers() {
+		if !t.IsZero() {
+			c.indexed(tTimers, timerKey(Timer(timer), t, id), id)
+		}
 	}
 	if ino.Type == Regular && ino.Size > 0 && len(ino.Copies) == 0 {
 		c.faultf("inode %#x has %d bytes and no copy", id, ino.Size)

@@ -138,8 +138,10 @@ func (v *View) Paths(ino *Inode) ([]string, error) {
 	return paths, nil
 }
 
+// maxDepth ends a climb to the root that damage has turned into a circle.
+const maxDepth = 1 << 16
+
 func (v *View) path(l link) (string, error) {
-	const maxDepth = 1 << 16
 	var names []string
 	for l.dir != 0 {
 		value := v.r.Get(tCookies, idKey(l.dir).uint64(l.cookie))

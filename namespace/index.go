@@ -1,6 +1,10 @@
 package namespace
 
-import "time"
+import (
+	"time"
+
+	"github.com/terracefs/terrace/internal/kv"
+)
 
 func dueKey(due time.Time, id ID) key { return shareKey(id.Share()).time(due).uint64(uint64(id)) }
 
@@ -30,8 +34,11 @@ func (v *View) FilesOn(volume VolumeID, after ID, limit int) []ID {
 // Due lists up to limit files and folders that are due by a time, earliest first. It also returns
 // when the first one that it left out is due, or zero.
 func (v *View) Due(by time.Time, limit int) (ids []ID, next time.Time) {
-	prefix := shareKey(v.share)
-	for k := range v.r.Scan(tDue, prefix, nil) {
+	return v.byTime(tDue, shareKey(v.share), by, limit)
+}
+
+func (v *View) byTime(t kv.Table, prefix key, by time.Time, limit int) (ids []ID, next time.Time) {
+	for k := range v.r.Scan(t, prefix, nil) {
 		if due := timeAt(k, len(prefix)); due.After(by) || len(ids) == limit {
 			return ids, due
 		}

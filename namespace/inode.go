@@ -60,6 +60,11 @@ type Inode struct {
 	Due time.Time
 	// Walked is the cookie up to which a due folder's entries have been made due.
 	Walked uint64
+	// Alarm is when time alone changes which objectives apply. It is apart from Due, because a file
+	// may wait for both, and nothing is owed before it.
+	Alarm time.Time
+	// Used is roughly when the file was last read or written. No user sees it.
+	Used time.Time
 
 	cookie    uint64 // of the first name
 	successor ID     // the file that was renamed over this one

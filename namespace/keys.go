@@ -25,6 +25,7 @@ const (
 	tReserved kv.Table = 11 // object → volume
 	tGarbage  kv.Table = 12 // share, volume, time, object → size, file
 	tUsage    kv.Table = 13 // share, volume (or zero) → counters
+	tTimers   kv.Table = 14 // share, timer, time, file
 )
 
 var (

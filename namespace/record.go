@@ -21,6 +21,7 @@ const (
 	hasTarget
 	hasVerifier
 	hasSuccessor
+	hasUpkeepTimes
 	knownFlags = 1<<iota - 1
 )
 
@@ -70,7 +71,25 @@ func (ino *Inode) flags() uint64 {
 		flag(ino.Type == Regular, hasCopies) | flag(!ino.Due.IsZero(), hasDue) |
 		flag(ino.Intent != nil, hasIntent) | flag(ino.Kept != nil, hasKept) |
 		flag(ino.Device != 0, hasDevice) | flag(ino.Target != "", hasTarget) |
-		flag(ino.Verifier != 0, hasVerifier) | flag(ino.successor != 0, hasSuccessor)
+		flag(ino.Verifier != 0, hasVerifier) | flag(ino.successor != 0, hasSuccessor) |
+		flag(ino.upkeepMask() != 0, hasUpkeepTimes)
+}
+
+// upkeepMask has a bit for each of the upkeep times that is set.
+func (ino *Inode) upkeepMask() (mask uint64) {
+	for i, t := range ino.upkeepTimes() {
+		mask |= flag(!t.IsZero(), 1<<i)
+	}
+	return mask
+}
+
+func (e *encoder) upkeepTimes(ino *Inode) {
+	e.uint(ino.upkeepMask())
+	for _, t := range ino.upkeepTimes() {
+		if !t.IsZero() {
+			e.int(t.UnixMilli())
+		}
+	}
 }
 
 func (ino *Inode) encode() []byte {
@@ -122,6 +141,9 @@ func (ino *Inode) encode() []byte {
 	}
 	if flags&hasSuccessor != 0 {
 		e.uint(ino.successor.Serial())
+	}
+	if flags&hasUpkeepTimes != 0 {
+		e.upkeepTimes(ino)
 	}
 	return e
 }
@@ -193,6 +215,17 @@ func (d *decoder) contents() Contents {
 	return c
 }
 
+func (d *decoder) upkeepTimes(ino *Inode) {
+	mask := d.uint()
+	for _, t := range ino.upkeepTimes() {
+		if mask&1 != 0 {
+			*t = time.UnixMilli(d.int())
+		}
+		mask >>= 1
+	}
+	d.bad = d.bad || mask != 0
+}
+
 func decodeInode(id ID, record []byte) (*Inode, bool) {
 	d := decoder{buf: record, share: id.Share()}
 	flags, mode := d.uint(), d.uint()
@@ -236,6 +269,9 @@ func decodeInode(id ID, record []byte) (*Inode, bool) {
 	}
 	if flags&hasSuccessor != 0 {
 		ino.successor = d.id()
+	}
+	if flags&hasUpkeepTimes != 0 {
+		d.upkeepTimes(ino)
 	}
 	return ino, !d.bad && len(d.buf) == 0 && flags&^knownFlags == 0
 }

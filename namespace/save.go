@@ -105,6 +105,7 @@ func (tx *Tx) reindex(id ID, old, ino *Inode) error {
 		tx.mark(tDue, dueKey(old.Due, id), !old.Due.IsZero(), false)
 		tx.mark(tDue, dueKey(ino.Due, id), false, !ino.Due.IsZero())
 	}
+	tx.reindexTimers(id, old, ino)
 	tx.madeDue = tx.madeDue || !ino.Due.IsZero() && !ino.Due.After(tx.Now)
 	tx.count(0, ino.usage().minus(old.usage()))
 

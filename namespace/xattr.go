@@ -28,6 +28,18 @@ func (v *View) Xattr(id ID, name string) ([]byte, error) {
 	return bytes.Clone(value[1:]), nil // past the byte that lets a value be empty
 }
 
+// Tag returns a file's extended attribute or, failing that, the one of the nearest folder above its
+// first name. It is empty if there is none.
+func (v *View) Tag(ino *Inode, name string) string {
+	for depth := 0; ino != nil && depth < maxDepth; depth++ {
+		if value, err := v.Xattr(ino.ID, name); err == nil {
+			return string(value)
+		}
+		ino, _ = v.Inode(ino.Parent) // the root has none, and Paths reports a damaged one
+	}
+	return ""
+}
+
 // Xattrs lists a file's extended attributes, in order.
 func (v *View) Xattrs(id ID) []string {
 	var names []string
@@ -74,6 +86,7 @@ func (tx *Tx) SetXattr(cred Cred, ino *Inode, name string, value []byte, mode Xa
 	}
 	tx.w.Put(tXattrs, k, append([]byte{0}, value...))
 	ino.Touch(tx.Now)
+	ino.MakeDue(tx.Now)
 	return nil
 }
 
@@ -88,5 +101,6 @@ func (tx *Tx) RemoveXattr(cred Cred, ino *Inode, name string) error {
 	}
 	tx.w.Delete(tXattrs, k)
 	ino.Touch(tx.Now)
+	ino.MakeDue(tx.Now)
 	return nil
 }

@@ -28,9 +28,10 @@ func as(uid uint32, groups ...uint32) rpc.Cred {
 
 // setup says what a test's server has. The zero value is one share, "ai", on one export.
 type setup struct {
-	lease  time.Duration
-	shares []Share
-	volume tiers.Volume
+	lease    time.Duration
+	shares   []Share
+	volume   tiers.Volume
+	observer Observer
 }
 
 // fixture is a server with one volume and no policies.
@@ -94,7 +95,7 @@ func (f *fixture) start() {
 	volumes := tiers.NewSet(tiers.SetOptions{Log: log})
 	volumes.Add(1, tiers.Spec{Name: "gpu1", Host: "gpu1", Tier: tiers.NVMe}, f.volume, false)
 	volumes.Settle(f.t.Context())
-	f.server, err = New(Options{Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: onlyVolume{}, Lease: f.lease, Log: log})
+	f.server, err = New(Options{Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: onlyVolume{}, Observer: f.observer, Lease: f.lease, Log: log})
 	f.must(err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	f.must(err)

@@ -63,6 +63,7 @@ func (c *compound) read() error {
 	if err != nil {
 		return err
 	}
+	c.used(id)
 	eofAt, lengthAt := c.w.Placeholder(), c.w.Placeholder()
 	n, eof, err := c.data.Read(c.actor(), id, c.w.Reserve(count), int64(min(offset, maxFileSize)))
 	c.w.Truncate(lengthAt + 4 + n)

@@ -76,6 +76,7 @@ func (c *compound) grantLayout(ino *namespace.Inode, sid nfs4.StateID, write boo
 		return nil
 	}
 	if !write {
+		c.used(ino.ID)
 		return c.data.GrantRead(c.actor(), ino.ID, register)
 	}
 	if _, err := c.mutable(); err != nil {
@@ -189,6 +190,9 @@ func (c *compound) layoutStats() error {
 	id, err := c.file()
 	if err == nil {
 		_, err = c.state.CheckLayout(c.client, id, sid)
+	}
+	if err == nil {
+		c.used(id)
 	}
 	return err
 }

@@ -117,6 +117,9 @@ func (c *compound) open() error {
 		return err
 	}
 
+	if a.access&nfs4.ShareRead != 0 && !o.created {
+		c.used(o.ino.ID)
+	}
 	const locksArePOSIX, mayNotifyLock = 0x04, 0x20
 	c.current, c.opened = cursor{id: o.ino.ID}, true
 	c.writeStateID(sid)

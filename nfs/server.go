@@ -54,6 +54,7 @@ type Options struct {
 	Volumes   *tiers.Set
 	Shares    []Share
 	Placer    Placer
+	Observer  Observer // may be nil
 	Lease     time.Duration
 	// Tick and Settle are for tests, and mean what they do in policies.Timing.
 	Tick, Settle time.Duration
@@ -112,6 +113,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	defer stop()
 	background.Go(func() { s.state.Run(ctx) })
 	background.Go(func() { s.data.Run(ctx) })
+	background.Go(func() { s.reportHeld(ctx) })
 	return rpc.Serve(ctx, guardedListener{l, s}, s.handler(ctx))
 }
 
@@ -119,7 +121,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 // to a copy on their own host. It may take as long as a lease, or the grace period.
 func (s *Server) Recall(ctx context.Context, id namespace.ID) error { return s.data.Recall(ctx, id) }
 
-// Alter runs a change to a file's contents that comes from outside NFS, and sees to it that no
+// Alter runs a change to a file that comes from outside NFS, and sees to it that no
 // client goes on with what it had cached.
 func (s *Server) Alter(ctx context.Context, id namespace.ID, change func() error) error {
 	var done func()

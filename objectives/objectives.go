@@ -42,6 +42,7 @@ type Objective struct {
 	Durability, Availability float64
 
 	paths, except []glob
+	when          *condition
 	spreadAt      yamlfile.Pos
 }
 
@@ -72,7 +73,8 @@ func (s *Set) Names() []string {
 	return names
 }
 
-// Match returns, in the file's order, the objectives that cover any of a file's names.
+// Match returns, in the file's order, the objectives that cover any of a file's names, whatever
+// their conditions say.
 func (s *Set) Match(paths ...string) []*Objective {
 	var matched []*Objective
 	for _, o := range s.all() {
@@ -145,7 +147,7 @@ func (s *Set) without(other *Set) []*Objective {
 
 // meaning is equal for objectives that differ only in layout. Every key must be part of it.
 func (o *Objective) meaning() string {
-	return fmt.Sprintf("%q %q %q %q", o.Name, sorted(o.paths), sorted(o.except), o.Asks())
+	return fmt.Sprintf("%q %q %q %q %q", o.Name, sorted(o.paths), sorted(o.except), o.When(), o.Asks())
 }
 
 // Asks lists what the objective asks for, one key to a line, in a standard spelling.

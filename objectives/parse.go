@@ -74,6 +74,7 @@ func (p *parser) keys(o *Objective) yamlfile.Keys {
 		"name":           func(n *yamlfile.Node) { o.Name = p.name(n) },
 		"path":           func(n *yamlfile.Node) { o.paths = p.patterns(n.Some()) },
 		"except":         func(n *yamlfile.Node) { o.except = p.patterns(n.Items()) },
+		"when":           yamlfile.Into(&o.when, parseCondition),
 		"place_on":       func(n *yamlfile.Node) { o.PlaceOn = p.selectors(n) },
 		"exclude_from":   func(n *yamlfile.Node) { o.ExcludeFrom = p.selectors(n) },
 		"confine_to":     func(n *yamlfile.Node) { o.ConfineTo = p.selectors(n) },
@@ -88,7 +89,7 @@ func (p *parser) keys(o *Objective) yamlfile.Keys {
 			}
 		},
 
-		"when": nil, "newest": nil, "except_newest": nil, "complete_when": nil,
+		"newest": nil, "except_newest": nil, "complete_when": nil,
 		"pack": nil, "within": nil, "priority": nil, "schedule": nil,
 	}
 }

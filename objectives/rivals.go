@@ -16,7 +16,9 @@ func (s *Set) Rivals() iter.Seq2[*Objective, *Objective] {
 		budget := maxComparisons
 		for i, a := range s.all() {
 			for _, b := range s.all()[i+1:] {
-				if (a.prohibits() || b.prohibits()) && overlap(a, b, &budget) && !yield(a, b) {
+				// Two different conditions are most often written to exclude each other.
+				apart := a.when != nil && b.when != nil && a.When() != b.When()
+				if !apart && (a.prohibits() || b.prohibits()) && overlap(a, b, &budget) && !yield(a, b) {
 					return
 				}
 			}

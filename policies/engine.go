@@ -84,6 +84,7 @@ type Engine struct {
 	queue      *queue
 	loop       *loop
 	recalls    recalls
+	uses       uses
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -130,6 +131,7 @@ func (e *Engine) Start(recaller Recaller) {
 	e.recalls.Recaller = recaller
 	e.spawn(e.loop.run)
 	e.spawn(e.watchLeases)
+	e.spawn(e.recordUses)
 	for _, m := range e.opts.Volumes.All() {
 		e.spawn(newCollector(e, m).run)
 	}

@@ -58,9 +58,11 @@ func (b *batch) evaluate(id namespace.ID) error {
 	case ino.Type == namespace.Dir && len(paths) > 0:
 		b.enterFolder(ino, e.roots[id.Share()]+paths[0])
 	case ino.Type != namespace.Regular || ino.Intent != nil || len(paths) == 0:
-		ino.Due = time.Time{} // sealing makes it due again
+		ino.Due, ino.Alarm = time.Time{}, time.Time{} // sealing makes it due again
 	default:
-		f := evaluation{batch: b, e: e, ino: ino, path: e.roots[id.Share()] + paths[0], objectives: e.match(id.Share(), paths)}
+		paths = e.fullPaths(id.Share(), paths)
+		f := evaluation{batch: b, e: e, ino: ino, path: paths[0]}
+		f.objectives, ino.Alarm = e.objectives.Load().Applying(facts(&b.tx.View, ino, paths), b.tx.Now)
 		ino.Due = f.run()
 	}
 	if err := b.tx.Save(ino); err != nil {

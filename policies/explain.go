@@ -1,8 +1,10 @@
 package policies
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
@@ -20,11 +22,17 @@ func (e *Engine) Explain(ctx context.Context, path string) (report.Explanation, 
 	if err != nil {
 		return report.Explanation{}, err
 	}
-	x := explainer{e: e, set: e.objectives.Load(), matches: matches{}, steps: tallies{}, obstacles: tallies{}}
+	x := explainer{
+		e: e, set: e.objectives.Load(), covering: map[*objectives.Objective]bool{},
+		matches: matches{}, steps: tallies{}, obstacles: tallies{},
+	}
 	err = tree.Walk(ctx, e.ns, top, x.add)
-	covers := func(o *objectives.Objective) bool { return x.matches[o].Files > 0 || o.Covers(top.Path) }
+	covers := func(o *objectives.Objective) bool {
+		return x.matches[o].Files > 0 || x.covering[o] || o.Covers(top.Path)
+	}
 	return report.Explanation{
-		Where: where, Objectives: x.matches.list(x.set, covers), Steps: x.steps.list(), Obstacles: x.obstacles.list(),
+		Where: where, Until: x.until,
+		Objectives: x.matches.list(x.set, covers), Steps: x.steps.list(), Obstacles: x.obstacles.list(),
 	}, err
 }
 
@@ -32,13 +40,19 @@ type explainer struct {
 	e                *Engine
 	set              *objectives.Set
 	matches          matches
+	covering         map[*objectives.Objective]bool // whatever their conditions say
 	steps, obstacles tallies
+	until            time.Time
 }
 
 func (x *explainer) add(f tree.File) error {
-	applying, err := x.e.applyingTo(x.set, f)
+	applying, until, err := x.e.applyingTo(x.set, f)
 	if err != nil {
 		return err
+	}
+	x.until = earliest(cmp.Or(x.until, until), until)
+	for _, o := range x.set.Match(f.Path) {
+		x.covering[o] = true
 	}
 	cluster, file := x.e.volumes.picture().cluster, x.e.describe(f.Inode)
 	if x.matches.add(cluster, file, f.Intent != nil, applying); f.Intent != nil {

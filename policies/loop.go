@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,7 +133,8 @@ func (l *loop) findWork(share namespace.ShareID) (w work, err error) {
 			}
 		}
 		due, next := v.Due(time.Now(), page+l.passedOver)
-		w.files, w.next = append(w.files, due...), next
+		rung, nextAlarm := v.Expired(namespace.Alarm, time.Now(), page+l.passedOver)
+		w.files, w.next = slices.Concat(w.files, due, rung), earliest(cmp.Or(next, nextAlarm), nextAlarm)
 		return nil
 	})
 	w.files = l.readable(w.files)
@@ -210,9 +212,11 @@ func (e *Engine) Idle(ctx context.Context) bool {
 }
 
 func (l *loop) idle() bool {
-	idle := l.look(true) == nil && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.queue.empty()
+	idle := l.look(true) == nil && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.queue.empty() && l.e.uses.empty()
 	for _, share := range l.e.shares {
 		err := l.e.ns.View(share.ID, func(v *namespace.View) error {
+			rung, _ := v.Expired(namespace.Alarm, time.Now(), 1)
+			idle = idle && rung == nil
 			first := v.NextDue(time.UnixMilli(0))
 			idle = idle && (first.IsZero() || !first.Before(blocked.time())) && occupied(v, firstQueue) == nil
 			for _, m := range l.e.opts.Volumes.All() {

@@ -2,6 +2,8 @@ package policies
 
 import (
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
@@ -17,27 +19,48 @@ func (e *Engine) fullPaths(share namespace.ShareID, paths []string) []string {
 	return full
 }
 
-// match returns the objectives for a file with the given paths below its share's root.
-func (e *Engine) match(share namespace.ShareID, paths []string) []*objectives.Objective {
-	return e.objectives.Load().Match(e.fullPaths(share, paths)...)
+// matchNew returns the objectives that bear on where a file is written. Conditions are about files
+// that have been written, so the objectives that have one do not.
+func (e *Engine) matchNew(share namespace.ShareID, paths []string) []*objectives.Objective {
+	matched := e.objectives.Load().Match(e.fullPaths(share, paths)...)
+	return slices.DeleteFunc(matched, func(o *objectives.Objective) bool { return o.When() != "" })
 }
 
-// applyingTo returns the objectives of a set that apply to a file which a walk has found.
-func (e *Engine) applyingTo(set *objectives.Set, f tree.File) ([]*objectives.Objective, error) {
-	paths := []string{f.Path}
-	if f.Links > 1 {
-		err := e.ns.View(f.ID.Share(), func(v *namespace.View) error {
+func lastUse(ino *namespace.Inode) time.Time {
+	if ino.Used.IsZero() {
+		return ino.Mtime
+	}
+	return ino.Used
+}
+
+// facts returns a file as conditions see it. It holds only while the view lasts.
+func facts(v *namespace.View, ino *namespace.Inode, paths []string) objectives.File {
+	return objectives.File{
+		Paths: paths, Size: ino.Size, UID: ino.UID, GID: ino.GID, Written: ino.Mtime, Used: lastUse(ino),
+		Tag: func(key string) string { return v.Tag(ino, key) },
+	}
+}
+
+// applyingTo returns the objectives of a set that apply to a file which a walk has found, and when
+// time will change that.
+func (e *Engine) applyingTo(set *objectives.Set, f tree.File) (applying []*objectives.Objective, until time.Time, err error) {
+	err = e.ns.View(f.ID.Share(), func(v *namespace.View) error {
+		paths := []string{f.Path}
+		if f.Links > 1 {
 			ino, err := v.Inode(f.ID)
+			if err == nil {
+				paths, err = v.Paths(ino)
+			}
 			if err != nil {
 				return err
 			}
-			below, err := v.Paths(ino)
-			paths = e.fullPaths(f.ID.Share(), below)
-			return err
-		})
-		if err != nil && !errors.Is(err, namespace.ErrStale) {
-			return nil, err
+			paths = e.fullPaths(f.ID.Share(), paths)
 		}
+		applying, until = set.Applying(facts(v, f.Inode, paths), time.Now())
+		return nil
+	})
+	if errors.Is(err, namespace.ErrStale) {
+		err = nil
 	}
-	return set.Match(paths...), nil
+	return applying, until, err
 }

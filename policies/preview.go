@@ -80,7 +80,7 @@ type preview struct {
 }
 
 func (p *preview) add(f tree.File) error {
-	applying, err := p.e.applyingTo(p.set, f)
+	applying, _, err := p.e.applyingTo(p.set, f)
 	if err != nil || len(applying) == 0 || p.linked[f.ID] {
 		return err
 	}

@@ -55,7 +55,7 @@ func (m matches) list(set *objectives.Set, keep func(*objectives.Objective) bool
 	list := []report.Match{}
 	for o := range set.All() {
 		if count := m[o]; keep(o) {
-			count.Name, count.Asks = o.Name, o.Asks()
+			count.Name, count.When, count.Asks = o.Name, o.When(), o.Asks()
 			list = append(list, count)
 		}
 	}

@@ -189,7 +189,7 @@ func (e *Engine) Place(share namespace.ShareID, paths []string, host string, nee
 	for i, id := range avoid {
 		avoided[i] = uint32(id)
 	}
-	chosen, err := e.volumes.picture().cluster.Place(e.match(share, paths), host, rand.Uint64(), need, avoided...)
+	chosen, err := e.volumes.picture().cluster.Place(e.matchNew(share, paths), host, rand.Uint64(), need, avoided...)
 	switch {
 	case errors.Is(err, plan.ErrFull), errors.Is(err, plan.ErrNoWritable):
 		return 0, fmt.Errorf("%w: %w", tiers.ErrFull, err)

@@ -23,7 +23,7 @@ func (e *Engine) judge(f tree.File) (verdict, error) {
 	if f.Intent != nil {
 		return verdict{reason: "it is open for writing"}, nil
 	}
-	matched, err := e.applyingTo(e.objectives.Load(), f)
+	matched, _, err := e.applyingTo(e.objectives.Load(), f)
 	if err != nil {
 		return verdict{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +33,9 @@ func printExplanation(w io.Writer, x report.Explanation) {
 	x.Reason = "" // the tallies say it in full
 	printWhere(w, x.Where)
 	printMatches(w, x.Objectives, x.Files != nil)
+	if !x.Until.IsZero() {
+		fmt.Fprintln(w, "A condition flips at", x.Until.Format(time.RFC3339))
+	}
 	printTallies(w, "To do:", x.Steps, x.Files != nil)
 	printTallies(w, "In the way:", x.Obstacles, x.Files != nil)
 }
@@ -52,7 +56,11 @@ func printMatches(w io.Writer, matches []report.Match, many bool) {
 		case m.Met > 0:
 			state = "met"
 		}
-		fmt.Fprintf(w, "  %s\t%s\t%s\n", plain(m.Name), state, plain(strings.Join(m.Asks, "; ")))
+		asks := strings.Join(m.Asks, "; ")
+		if m.When != "" {
+			asks += "; when: " + m.When
+		}
+		fmt.Fprintf(w, "  %s\t%s\t%s\n", plain(m.Name), state, plain(asks))
 	}
 }
 

@@ -38,7 +38,7 @@ func main() {
 		a.waitCommand(), a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(),
 		a.restoreCommand(), a.versionCommand(),
 	)
-	root.AddCommand(a.planCommand(), a.explainCommand())
+	root.AddCommand(a.planCommand(), a.explainCommand(), a.tagCommand())
 	os.Exit(cli.Run(root))
 }
 

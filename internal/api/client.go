@@ -163,6 +163,15 @@ func (c *Client) Explain(ctx context.Context, path string) (report.Explanation, 
 	return call[report.Explanation](ctx, c, request{pattern: "GET /v1/explain", query: url.Values{"path": {path}}})
 }
 
+// Tag sets tags, or with an empty value removes them, and returns those that the path then has.
+func (c *Client) Tag(ctx context.Context, path string, tags map[string]string) (report.Tags, error) {
+	text, err := json.Marshal(tags)
+	if err != nil {
+		return report.Tags{}, err
+	}
+	return call[report.Tags](ctx, c, request{pattern: "PATCH /v1/tags", query: url.Values{"path": {path}}, contentType: "application/json", body: text})
+}
+
 // Where returns a file's copies, or a folder's totals.
 func (c *Client) Where(ctx context.Context, path string) (report.Where, error) {
 	return call[report.Where](ctx, c, request{pattern: "GET /v1/where", query: url.Values{"path": {path}}})

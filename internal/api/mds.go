@@ -21,6 +21,7 @@ type MDS interface {
 	Apply(filename string, text []byte) (report.Objectives, error)
 	Plan(ctx context.Context, filename string, text []byte) (report.Plan, error)
 	Explain(ctx context.Context, path string) (report.Explanation, error)
+	Tag(ctx context.Context, path string, tags map[string]string) (report.Tags, error)
 	Where(ctx context.Context, path string) (report.Where, error)
 	Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error)
 }
@@ -34,6 +35,11 @@ type waitInput struct {
 	PathInput
 	Safe     bool `query:"safe" doc:"Wait for safe, not for aligned"`
 	Patience int  `query:"patience_ms" minimum:"0" maximum:"60000" doc:"How long to wait before answering no"`
+}
+
+type tagInput struct {
+	PathInput
+	Body map[string]string `doc:"An empty value removes a tag"`
 }
 
 type applyInput struct {
@@ -87,6 +93,9 @@ func objectiveRoutes(api huma.API, mds MDS) {
 	})
 	route(api, "GET /v1/explain", "What the objectives make of a path", func(ctx context.Context, in *PathInput) (report.Explanation, error) {
 		return mds.Explain(ctx, in.Path)
+	})
+	route(api, "PATCH /v1/tags", "Set and remove tags", func(ctx context.Context, in *tagInput) (report.Tags, error) {
+		return mds.Tag(ctx, in.Path, in.Body)
 	})
 	route(api, "GET /v1/where", "A file's copies, or a folder's totals", func(ctx context.Context, in *PathInput) (report.Where, error) {
 		return mds.Where(ctx, in.Path)

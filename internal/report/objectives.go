@@ -1,9 +1,12 @@
 package report
 
+import "time"
+
 // Explanation says what the objectives make of a file, or of the files below a folder.
 type Explanation struct {
 	Where
-	Objectives []Match `json:"objectives"`
+	Objectives []Match   `json:"objectives"`
+	Until      time.Time `json:"until,omitzero" doc:"When time alone next changes which objectives apply"`
 	// Steps are what is yet to be done, and Obstacles what stands in the way.
 	Steps     []Tally `json:"steps"`
 	Obstacles []Tally `json:"obstacles"`
@@ -12,6 +15,7 @@ type Explanation struct {
 // Match is an objective that covers some files.
 type Match struct {
 	Name  string   `json:"name"`
+	When  string   `json:"when,omitempty"`
 	Asks  []string `json:"asks"`
 	Files int64    `json:"files" doc:"The files that it applies to"`
 	Met   int64    `json:"met" doc:"Those of them that meet it"`
@@ -45,4 +49,10 @@ type Flow struct {
 	To    string `json:"to"`
 	Files int64  `json:"files"`
 	Bytes int64  `json:"bytes"`
+}
+
+// Tags are the tags of a file or a folder, without those that it inherits.
+type Tags struct {
+	Path string            `json:"path"`
+	Tags map[string]string `json:"tags"`
 }

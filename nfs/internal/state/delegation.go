@@ -41,6 +41,18 @@ func (f *file) contended(c *Client, write bool) bool {
 		slices.ContainsFunc(f.layouts, func(l *layout) bool { return l.client != c && l.Write })
 }
 
+// Delegated lists the files on which some client holds a delegation.
+func (t *Table) Delegated() (ids []namespace.ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, f := range t.files {
+		if len(f.delegations) > 0 {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // CheckDelegation verifies the stateid with which a client turns a local open into a real one.
 func (t *Table) CheckDelegation(c *Client, id namespace.ID, sid nfs4.StateID) error {
 	t.mu.Lock()

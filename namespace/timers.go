@@ -1,0 +1,38 @@
+package namespace
+
+import "time"
+
+// Timer names one of an inode's times by which files can be listed. The values are stored.
+type Timer uint8
+
+// The timers, each named after its field.
+const (
+	Alarm Timer = iota
+)
+
+func (ino *Inode) timers() [1]time.Time { return [...]time.Time{Alarm: ino.Alarm} }
+
+// upkeepTimes lists the optional times that are stored in milliseconds. New ones go at the end.
+func (ino *Inode) upkeepTimes() [2]*time.Time { return [...]*time.Time{&ino.Used, &ino.Alarm} }
+
+func timerPrefix(share ShareID, timer Timer) key { return append(shareKey(share), byte(timer)) }
+
+func timerKey(timer Timer, t time.Time, id ID) key {
+	return timerPrefix(id.Share(), timer).time(t).uint64(uint64(id))
+}
+
+func (tx *Tx) reindexTimers(id ID, old, ino *Inode) {
+	before := old.timers()
+	for i, t := range ino.timers() {
+		if was := before[i]; was.UnixMilli() != t.UnixMilli() {
+			tx.mark(tTimers, timerKey(Timer(i), was, id), !was.IsZero(), false)
+			tx.mark(tTimers, timerKey(Timer(i), t, id), false, !t.IsZero())
+		}
+	}
+}
+
+// Expired lists up to limit files whose timer is not after a time, earliest first. It also returns
+// the time of the first one that it left out, or zero.
+func (v *View) Expired(timer Timer, by time.Time, limit int) (ids []ID, next time.Time) {
+	return v.byTime(tTimers, timerPrefix(v.share, timer), by, limit)
+}
