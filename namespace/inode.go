@@ -54,6 +54,8 @@ type Inode struct {
 	Kept *Contents
 	// Writer is a volume on the host that last wrote the file, if it has one.
 	Writer VolumeID
+	// Readers has a volume on each host that has read this version, if an objective cares.
+	Readers []VolumeID
 
 	// Due is when the objectives must next be evaluated for the file, or for all that is in the
 	// folder. Zero means that nothing is owed.

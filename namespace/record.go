@@ -22,6 +22,7 @@ const (
 	hasVerifier
 	hasSuccessor
 	hasUpkeepTimes
+	hasReaders
 	knownFlags = 1<<iota - 1
 )
 
@@ -72,7 +73,7 @@ func (ino *Inode) flags() uint64 {
 		flag(ino.Intent != nil, hasIntent) | flag(ino.Kept != nil, hasKept) |
 		flag(ino.Device != 0, hasDevice) | flag(ino.Target != "", hasTarget) |
 		flag(ino.Verifier != 0, hasVerifier) | flag(ino.successor != 0, hasSuccessor) |
-		flag(ino.upkeepMask() != 0, hasUpkeepTimes)
+		flag(ino.upkeepMask() != 0, hasUpkeepTimes) | flag(len(ino.Readers) > 0, hasReaders)
 }
 
 // upkeepMask has a bit for each of the upkeep times that is set.
@@ -144,6 +145,12 @@ func (ino *Inode) encode() []byte {
 	}
 	if flags&hasUpkeepTimes != 0 {
 		e.upkeepTimes(ino)
+	}
+	if flags&hasReaders != 0 {
+		e.uint(uint64(len(ino.Readers)))
+		for _, reader := range ino.Readers {
+			e.uint(uint64(reader))
+		}
 	}
 	return e
 }
@@ -272,6 +279,11 @@ func decodeInode(id ID, record []byte) (*Inode, bool) {
 	}
 	if flags&hasUpkeepTimes != 0 {
 		d.upkeepTimes(ino)
+	}
+	if flags&hasReaders != 0 {
+		for n := d.uint(); n > 0 && !d.bad; n-- {
+			ino.Readers = append(ino.Readers, VolumeID(d.uint()))
+		}
 	}
 	return ino, !d.bad && len(d.buf) == 0 && flags&^knownFlags == 0
 }

@@ -43,9 +43,9 @@ type checker struct {
 
 func (c *checker) selector(s Selector) {
 	switch s.kind {
-	case byWriter:
+	case byWriter, byReaders:
 		if !c.hasTier("nvme") {
-			c.warn(s.at.Problemf("no volume is in the tier nvme, so writer selects nothing"))
+			c.warn(s.at.Problemf("no volume is in the tier nvme, so %s selects nothing", s))
 		}
 	case byTier:
 		if !c.hasTier(s.text) {
@@ -57,7 +57,7 @@ func (c *checker) selector(s Selector) {
 		}
 	case byName:
 		if !c.words[s.text] {
-			c.fail(s.at, "no volume, host or tier is called", s.text, append(slices.Clone(tierNames), writerWord), c.words)
+			c.fail(s.at, "no volume, host or tier is called", s.text, append(slices.Clone(tierNames), writerWord, readersWord), c.words)
 		}
 	case byHostList:
 		c.hostList(s)

@@ -172,6 +172,11 @@ func (o *Objective) Asks() []string {
 	return asks
 }
 
+// FollowsReaders reports whether any of the objective's selectors is readers.
+func (o *Objective) FollowsReaders() bool {
+	return slices.ContainsFunc(o.selectors(), Selector.IsReaders)
+}
+
 func (o *Objective) selectors() []Selector {
 	return slices.Concat(o.PlaceOn, o.PlaceOnEvery, o.ExcludeFrom, o.ConfineTo)
 }

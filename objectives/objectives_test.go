@@ -107,7 +107,6 @@ func TestMistakes(t *testing.T) {
 	for line, want := range map[string]string{
 		"place-on: nas":             `o.yaml:3: objectives.place-on: unknown key; did you mean "place_on"?`,
 		"within: 10m":               "o.yaml:3: objectives.within: not supported in this version; remove it",
-		"place_on: readers":         `o.yaml:3: objectives.place_on: the selector "readers" is not supported in this version`,
 		"place_on: nvme, nas":       "write several as a list",
 		"confine_to: []":            "o.yaml:3: objectives.confine_to: is empty",
 		"path:":                     "o.yaml:3: objectives.path: is empty",
@@ -127,7 +126,7 @@ func TestMistakes(t *testing.T) {
 		"copies: 1\n- name: o":      `o.yaml:4: objectives.name: "o" is also the name on line 2`,
 		"copies: 1\n- copies: 1":    `o.yaml:4: objectives: the key "name" is missing`,
 		"confine_to: nvem":          `o.yaml:3: objectives.confine_to: no volume, host or tier is called "nvem"; did you mean "nvme"?`,
-		"place_on:\n  - nas\n  - x": `o.yaml:5: objectives.place_on: no volume, host or tier is called "x"; use one of nvme, nas, s3, writer, filer`,
+		"place_on:\n  - nas\n  - x": `o.yaml:5: objectives.place_on: no volume, host or tier is called "x"; use one of nvme, nas, s3, writer, readers, filer`,
 		"exclude_from: rak=a":       `no volume has the label "rak=a"; did you mean "rack=a"?`,
 		"copies: 2\n  spread: rak":  `o.yaml:4: objectives.spread: no volume has the label "rak"; did you mean "rack"?`,
 		"place_on: gpu[1-8]":        `gpu[1-8] matches no volume: none is on a host such as "gpu1"; did you mean "gpu01"?`,

@@ -1,7 +1,6 @@
 package objectives
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -27,13 +26,14 @@ const (
 	byLabel
 	byHostList
 	byWriter
+	byReaders
 )
 
-const writerWord = "writer"
+const writerWord, readersWord = "writer", "readers"
 
 var tierNames = []string{"nvme", "nas", "s3"}
 
-// Selector picks volumes: by name, tier, label or host list, or as the NVMe of a file's writer.
+// Selector picks volumes: by name, tier, label or host list, or as the NVMe of a file's writer or readers.
 type Selector struct {
 	kind       selectorKind
 	text       string
@@ -52,8 +52,8 @@ func parseSelector(text string) (Selector, error) {
 	}
 	s := Selector{text: strings.ToLower(text)}
 	switch {
-	case s.text == "readers":
-		return s, errors.New(`the selector "readers" is not supported in this version; name the volumes or hosts`)
+	case s.text == readersWord:
+		s.kind = byReaders
 	case s.text == writerWord:
 		s.kind = byWriter
 	case slices.Contains(tierNames, s.text):
@@ -87,8 +87,11 @@ func (s Selector) String() string { return s.text }
 // IsWriter reports whether the selector stands for the NVMe of the host that wrote the file.
 func (s Selector) IsWriter() bool { return s.kind == byWriter }
 
-// Select returns the indexes of the volumes that the selector picks. For writer, which depends on
-// the file, it returns none.
+// IsReaders reports whether the selector stands for the NVMe of each host that has read the file.
+func (s Selector) IsReaders() bool { return s.kind == byReaders }
+
+// Select returns the indexes of the volumes that the selector picks. For writer and readers, which
+// depend on the file, it returns none.
 func (s Selector) Select(volumes []Volume) []int {
 	switch s.kind {
 	case byTier:

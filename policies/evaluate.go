@@ -135,6 +135,11 @@ func (e *Engine) describe(ino *namespace.Inode) plan.File {
 	if writer := e.member(ino.Writer); writer != nil {
 		file.Writer = writer.Spec.Host
 	}
+	for _, id := range ino.Readers {
+		if reader := e.member(id); reader != nil {
+			file.Readers = append(file.Readers, reader.Spec.Host)
+		}
+	}
 	for _, c := range ino.Copies {
 		if !c.Damaged {
 			file.Copies = append(file.Copies, uint32(c.Volume))

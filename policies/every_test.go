@@ -85,3 +85,27 @@ func TestVolumesDeclareSpeedAndAvailability(t *testing.T) {
 	h.Expect("/ai/a", "gpu1 gpu2", "bytes")
 	h.Expect("/ai/b", "gpu1 nas", "bytes")
 }
+
+func TestFilesFollowTheirReaders(t *testing.T) {
+	h := newHarness(t)
+	h.startMover()
+	h.apply("objectives: [{name: follow, path: /ai/data, place_on: [readers, nas]}]")
+	for _, path := range []string{"/ai/data/a", "/ai/other"} {
+		h.Write(path, "nas", "bytes")
+		for _, host := range []string{"gpu2", "nas", ""} {
+			h.Used(h.Inode(path).ID, host)
+		}
+	}
+	h.sound()
+	h.Expect("/ai/data/a", "gpu2 nas", "bytes")
+	if h.Expect("/ai/other", "nas", "bytes"); h.Inode("/ai/other").Readers != nil {
+		t.Error("readers are recorded where no objective cares")
+	}
+	h.Used(h.Inode("/ai/data/a").ID, "gpu1")
+	h.sound()
+	h.Expect("/ai/data/a", "gpu1 gpu2 nas", "bytes")
+
+	h.Write("/ai/data/a", "nas", "unread")
+	h.sound()
+	h.Expect("/ai/data/a", "nas", "unread")
+}

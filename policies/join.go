@@ -7,13 +7,14 @@ import (
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
 	"github.com/terracefs/terrace/policies/internal/plan"
+	"github.com/terracefs/terrace/tiers"
 )
 
-// welcome makes due the files that want a copy on every host, when a volume that they could be on
+// welcome makes due the files that want a copy on every host, or on each reader, when a volume that they could be on
 // is new, changed or back from being gone. No sweep finds them: they are aligned, and not on it.
 // It runs before the standings are stored, so a crash repeats it.
 func (l *loop) welcome(standings map[namespace.VolumeID]string) error {
-	joined := make(map[int]bool)
+	joined, nvmeJoined := make(map[int]bool), false
 	for i, m := range l.e.opts.Volumes.All() {
 		id := namespace.VolumeID(m.ID)
 		if l.standings[id] == standings[id] {
@@ -24,7 +25,7 @@ func (l *loop) welcome(standings map[namespace.VolumeID]string) error {
 			return err
 		}
 		if joins(string(stored), standings[id]) {
-			joined[i] = true
+			joined[i], nvmeJoined = true, nvmeJoined || m.Spec.Tier == tiers.NVMe
 		}
 	}
 	if len(joined) == 0 {
@@ -35,7 +36,7 @@ func (l *loop) welcome(standings map[namespace.VolumeID]string) error {
 		return slices.ContainsFunc(s.Select(volumes), func(i int) bool { return joined[i] })
 	}
 	return l.e.makeAllDue(l.e.objectives.Load().Prefixes(func(o *objectives.Objective) bool {
-		return slices.ContainsFunc(o.PlaceOnEvery, picksOne)
+		return slices.ContainsFunc(o.PlaceOnEvery, picksOne) || nvmeJoined && o.FollowsReaders()
 	}))
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/tiers"
 )
 
 const (
@@ -100,6 +101,8 @@ type recorder struct {
 	now time.Time
 	// grain is a tenth of the shortest time that any condition compares idle with.
 	grain time.Duration
+	// homes has one NVMe volume of each host, if any objective follows readers.
+	homes map[string]namespace.VolumeID
 }
 
 func (e *Engine) newRecorder() *recorder {
@@ -108,8 +111,21 @@ func (e *Engine) newRecorder() *recorder {
 		if span, compares := o.ShortestIdle(); compares {
 			r.grain = min(r.grain, span/10)
 		}
+		if r.homes == nil && o.FollowsReaders() {
+			r.homes = e.homes()
+		}
 	}
 	return r
+}
+
+func (e *Engine) homes() map[string]namespace.VolumeID {
+	homes := make(map[string]namespace.VolumeID)
+	for _, m := range e.opts.Volumes.All() {
+		if host := m.Spec.Host; host != "" && m.Spec.Tier == tiers.NVMe && homes[host] == 0 {
+			homes[host] = namespace.VolumeID(m.ID)
+		}
+	}
+	return homes
 }
 
 // record writes only if some use is news, which for a file that is read often it seldom is.
@@ -136,12 +152,22 @@ func (r *recorder) record(share namespace.ShareID, some []use) error {
 // apply returns the file with the use in it, or nil if that changes nothing.
 func (r *recorder) apply(v *namespace.View, u use) *namespace.Inode {
 	ino, err := v.Inode(u.file)
-	if err != nil || r.now.Sub(ino.Used) < r.grain {
+	if err != nil {
+		return nil
+	}
+	home := r.homes[u.host]
+	lapsed, newcomer := r.now.Sub(ino.Used) >= r.grain, home != 0 && !slices.Contains(ino.Readers, home)
+	if !lapsed && !newcomer {
 		return nil
 	}
 	paths, _ := v.Paths(ino) // the loop reports a damaged record
 	matched := r.set.Match(r.e.fullPaths(u.file.Share(), paths)...)
-	if ino.Used = r.now; ino.Intent == nil && slices.ContainsFunc(matched, watchesIdle) {
+	if newcomer = newcomer && slices.ContainsFunc(matched, (*objectives.Objective).FollowsReaders); newcomer {
+		ino.Readers = append(ino.Readers, home)
+	} else if !lapsed {
+		return nil
+	}
+	if ino.Used = r.now; ino.Intent == nil && (newcomer || slices.ContainsFunc(matched, watchesIdle)) {
 		ino.MakeDue(r.now)
 	}
 	return ino

@@ -13,9 +13,9 @@ func notGone(v *volume) bool { return v.State != Gone }
 
 func (p *planner) addBlankets(objs []*objectives.Objective) {
 	for _, o := range objs {
-		for _, s := range o.PlaceOnEvery {
-			pl := placement{o.Name, s.String(), s.IsWriter(), p.cluster.resolve(s, p.file.Writer)}
-			if slices.ContainsFunc(pl.pool.members, notGone) {
+		for _, s := range slices.Concat(o.PlaceOnEvery, filter(o.PlaceOn, objectives.Selector.IsReaders)) {
+			pl := placement{o.Name, s.String(), s.IsWriter(), p.cluster.resolve(s, p.file)}
+			if s.IsReaders() || slices.ContainsFunc(pl.pool.members, notGone) {
 				p.blankets = append(p.blankets, blanket(pl))
 			} else {
 				p.placements = append(p.placements, pl) // so that no host at all is not taken for success
@@ -83,7 +83,7 @@ func (p *planner) fanOut(b blanket) {
 		}
 	}
 	if len(stuck) > 0 {
-		slices.SortFunc(stuck, func(a, b *volume) int { return a.index - b.index })
+		slices.SortFunc(stuck, byIndex)
 		p.blockf("%q asks for a copy on every host of %s, but %s", b.objective, b.what, p.whyNoTarget(stuck))
 	}
 }

@@ -159,10 +159,18 @@ func (c *Cluster) writerPool(host string) *pool {
 	return cmp.Or(c.hostNVMe[strings.ToLower(host)], noVolumes)
 }
 
-// resolve returns the volumes that s selects for a file written on the given host.
-func (c *Cluster) resolve(s objectives.Selector, writer string) *pool {
-	if s.IsWriter() {
-		return c.writerPool(writer)
+// resolve returns the volumes that s selects for a file.
+func (c *Cluster) resolve(s objectives.Selector, f File) *pool {
+	switch {
+	case s.IsWriter():
+		return c.writerPool(f.Writer)
+	case s.IsReaders():
+		var drives []*volume
+		for _, host := range f.Readers {
+			drives = append(drives, c.writerPool(host).members...)
+		}
+		slices.SortFunc(drives, byIndex)
+		return newPool(slices.Compact(drives))
 	}
 	return c.selected.get(s.String(), func() (members []*volume) {
 		for _, i := range s.Select(c.selectable) {

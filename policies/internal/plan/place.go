@@ -20,7 +20,7 @@ var (
 // Rather than fail, it uses a volume's reserve, and then a volume that the objectives prohibit:
 // files must be written somewhere before they can be moved. It never returns a volume in avoid.
 func (c *Cluster) Place(objs []*objectives.Objective, writerHost string, spreadKey uint64, need int64, avoid ...uint32) (uint32, error) {
-	bans, own := c.bans(objs, writerHost), c.writerPool(writerHost)
+	bans, own := c.bans(objs, File{Writer: writerHost}), c.writerPool(writerHost)
 	for _, try := range [...]struct{ obey, keepReserve bool }{{true, true}, {true, false}, {false, true}, {false, false}} {
 		suits := func(v *volume) bool {
 			return v.Writable && v.fits(need) && (!try.keepReserve || v.fitsWell(need)) &&

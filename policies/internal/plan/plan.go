@@ -13,6 +13,8 @@ type File struct {
 	Size int64
 	// Writer is the host that wrote it, as in Volume.Host, or empty.
 	Writer string
+	// Readers are the hosts that have read it.
+	Readers []string
 	// Copies are the volumes that hold this version whole. Unknown ones count as Gone.
 	Copies []uint32
 	// Incoming are the volumes that it is being copied to.
@@ -89,7 +91,7 @@ func (f File) empty() bool { return f.Size == 0 && len(f.Copies) == 0 }
 func (c *Cluster) newPlanner(f File, objs []*objectives.Objective) planner {
 	p := planner{
 		cluster: c, file: f, counted: c.appendCounted(nil, f.Copies),
-		bans: c.bans(objs, f.Writer), placements: c.placements(objs, f.Writer), needs: needs(objs),
+		bans: c.bans(objs, f), placements: c.placements(objs, f), needs: needs(objs),
 	}
 	p.addBlankets(objs)
 	return p

@@ -19,6 +19,8 @@ type pool struct {
 // group is volumes that are equally good for some purpose.
 type group []*volume
 
+func byIndex(a, b *volume) int { return a.index - b.index }
+
 func faster(a, b *volume) int { return cmp.Compare(a.Tier.Rank(), b.Tier.Rank()) }
 
 func newPool(members []*volume) *pool {

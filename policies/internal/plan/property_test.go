@@ -44,7 +44,8 @@ func newWorld(t *rapid.T) *world {
 	ids := rapid.Uint32Range(0, uint32(len(w.volumes)-1))
 	w.file = File{
 		ID: rapid.Uint64().Draw(t, "id"), Size: 1, Writer: oneOf(t, "writer", "h1", ""),
-		Copies: rapid.SliceOfNDistinct(ids, 1, -1, rapid.ID).Draw(t, "copies"),
+		Readers: oneOf(t, "readers", nil, []string{"h2"}, []string{"h3", "h1"}),
+		Copies:  rapid.SliceOfNDistinct(ids, 1, -1, rapid.ID).Draw(t, "copies"),
 	}
 	return w
 }
@@ -55,7 +56,7 @@ func (w *world) disturb() {
 		w.volumes[i].State = oneOf(w.t, "state", Up, Up, Up, Up, Down, Gone)
 		w.volumes[i].Free = oneOf[int64](w.t, "free", 1<<39, 1<<35, 1<<38, 0)
 	}
-	selectors := rapid.SliceOfN(rapid.SampledFrom(strings.Fields("nvme nas s3 writer rack=a rack=b v0 v1 h2 'h[1-3]'")), 1, 2)
+	selectors := rapid.SliceOfN(rapid.SampledFrom(strings.Fields("nvme nas s3 writer readers rack=a rack=b v0 v1 h2 'h[1-3]'")), 1, 2)
 	var list []string
 	for i := range rapid.IntRange(0, 4).Draw(w.t, "objectives") {
 		ask := oneOf(w.t, "ask", "place_on", "exclude_from", "confine_to", "copies", "durability",
@@ -108,6 +109,8 @@ func (w *world) selecting(id uint32) func(objectives.Selector) bool {
 		switch text := s.String(); text {
 		case "writer":
 			return v.Tier == tiers.NVMe && v.Host == w.file.Writer
+		case "readers":
+			return v.Tier == tiers.NVMe && slices.Contains(w.file.Readers, v.Host)
 		case "h[1-3]":
 			return v.Host != "" && v.Host != "h4"
 		default:
@@ -122,7 +125,7 @@ func (w *world) placed(ids []uint32) bool {
 		if !slices.ContainsFunc(ids, func(id uint32) bool { return w.volumes[id].ReadSpeed >= o.ReadSpeed }) {
 			return false
 		}
-		for _, s := range o.PlaceOnEvery {
+		for _, s := range slices.Concat(o.PlaceOnEvery, filter(o.PlaceOn, objectives.Selector.IsReaders)) {
 			for _, v := range w.volumes {
 				serves := func(id uint32) bool {
 					return w.selecting(id)(s) && (id == v.ID || v.Host != "" && w.volumes[id].Host == v.Host)

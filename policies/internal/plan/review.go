@@ -51,7 +51,7 @@ func (c *Cluster) obstacle(objs ...*objectives.Objective) (why string) {
 		starts = c.all.members
 	}
 	for _, v := range []*volume{starts[len(starts)-1], starts[0]} {
-		end := c.Forecast(File{Size: 1, Writer: v.Host, Copies: []uint32{v.ID}}, objs).Plan
+		end := c.Forecast(File{Size: 1, Writer: v.Host, Readers: []string{v.Host}, Copies: []uint32{v.ID}}, objs).Plan
 		if end.Aligned {
 			return ""
 		}

@@ -20,7 +20,7 @@ type ban struct {
 
 type bans []ban
 
-func (c *Cluster) bans(objs []*objectives.Objective, writer string) bans {
+func (c *Cluster) bans(objs []*objectives.Objective, f File) bans {
 	var all bans
 	add := func(name string, selectors []objectives.Selector, confine bool) {
 		if len(selectors) == 0 {
@@ -28,7 +28,7 @@ func (c *Cluster) bans(objs []*objectives.Objective, writer string) bans {
 		}
 		b := ban{objective: name, confine: confine, selectors: selectors}
 		for _, s := range selectors {
-			b.pools = append(b.pools, c.resolve(s, writer))
+			b.pools = append(b.pools, c.resolve(s, f))
 		}
 		all = append(all, b)
 	}
@@ -53,9 +53,10 @@ func (bs bans) allow(v *volume) bool  { return bs.on(v) == nil }
 func (bs bans) forbid(v *volume) bool { return bs.on(v) != nil }
 
 // candidates returns the volumes that the bans leave, so that a search skips whole prohibited tiers.
-// To serve all files, it ignores the bans that name the writer: callers must still ask allow.
+// To serve all files, it ignores the bans that depend on the file: callers must still ask allow.
 func (c *Cluster) candidates(all bans) *pool {
-	fixed := bans(filter(all, func(b ban) bool { return !slices.ContainsFunc(b.selectors, objectives.Selector.IsWriter) }))
+	varies := func(s objectives.Selector) bool { return s.IsWriter() || s.IsReaders() }
+	fixed := bans(filter(all, func(b ban) bool { return !slices.ContainsFunc(b.selectors, varies) }))
 	if len(fixed) == 0 {
 		return c.all
 	}
@@ -77,11 +78,13 @@ type placement struct {
 func (p placement) metBy(copies []*volume) bool { return slices.ContainsFunc(copies, p.pool.has) }
 
 // placements lists the narrowest first, as a copy made for one may serve a wider one too.
-func (c *Cluster) placements(objs []*objectives.Objective, writer string) []placement {
+func (c *Cluster) placements(objs []*objectives.Objective, f File) []placement {
 	var all []placement
 	for _, o := range objs {
 		for _, s := range o.PlaceOn {
-			all = append(all, placement{o.Name, s.String(), s.IsWriter(), c.resolve(s, writer)})
+			if !s.IsReaders() { // that is a blanket
+				all = append(all, placement{o.Name, s.String(), s.IsWriter(), c.resolve(s, f)})
+			}
 		}
 		if o.ReadSpeed > 0 {
 			what := "a volume whose read_speed is at least " + humanize.SI(float64(o.ReadSpeed), "B/s")
