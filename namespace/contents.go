@@ -92,7 +92,7 @@ func (ino *Inode) Seal(now time.Time) {
 	if ino.Intent.Written {
 		ino.Version++
 		ino.Used = now // the client may have set any mtime
-		ino.Readers = nil
+		ino.Readers, ino.Waiting = nil, time.Time{}
 		ino.Kept = worthKeeping(&base, ino.Kept)
 	} else {
 		ino.Copies, ino.Checksum = append(ino.Copies, base.Copies...), base.Checksum

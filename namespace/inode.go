@@ -65,6 +65,11 @@ type Inode struct {
 	// Alarm is when time alone changes which objectives apply. It is apart from Due, because a file
 	// may wait for both, and nothing is owed before it.
 	Alarm time.Time
+	// Waiting is since when the file has failed an objective that has a schedule, and Behind one that
+	// has a time limit. Deadline is when that runs out.
+	Waiting, Behind, Deadline time.Time
+	// AtRisk is since when the file has had bytes that are not Safe. Save keeps it.
+	AtRisk time.Time
 	// Used is roughly when the file was last read or written. No user sees it.
 	Used time.Time
 

@@ -16,6 +16,7 @@ func (tx *Tx) Save(ino *Inode) error {
 	if ino.Kept != nil && len(ino.Kept.Copies) == 0 {
 		ino.Kept = nil
 	}
+	ino.noteRisk(tx.Now)
 	record := ino.encode()
 	if bytes.Equal(record, tx.r.Get(tInodes, idKey(ino.ID))) {
 		return nil

@@ -8,12 +8,26 @@ type Timer uint8
 // The timers, each named after its field.
 const (
 	Alarm Timer = iota
+	Deadline
+	AtRisk
 )
 
-func (ino *Inode) timers() [1]time.Time { return [...]time.Time{Alarm: ino.Alarm} }
+func (ino *Inode) timers() [3]time.Time {
+	return [...]time.Time{Alarm: ino.Alarm, Deadline: ino.Deadline, AtRisk: ino.AtRisk}
+}
 
 // upkeepTimes lists the optional times that are stored in milliseconds. New ones go at the end.
-func (ino *Inode) upkeepTimes() [2]*time.Time { return [...]*time.Time{&ino.Used, &ino.Alarm} }
+func (ino *Inode) upkeepTimes() [6]*time.Time {
+	return [...]*time.Time{&ino.Used, &ino.Alarm, &ino.Waiting, &ino.Behind, &ino.Deadline, &ino.AtRisk}
+}
+
+func (ino *Inode) noteRisk(now time.Time) {
+	if ino.usage().AtRisk == 0 {
+		ino.AtRisk = time.Time{}
+	} else if ino.AtRisk.IsZero() {
+		ino.AtRisk = now
+	}
+}
 
 func timerPrefix(share ShareID, timer Timer) key { return append(shareKey(share), byte(timer)) }
 

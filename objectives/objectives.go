@@ -10,14 +10,19 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/terracefs/terrace/internal/schedule"
 	"github.com/terracefs/terrace/internal/yamlfile"
 )
 
 // SpreadHost is the default Spread: copies count if they are on different hosts.
 const SpreadHost = "host"
+
+// MaxPriority bounds an objective's Priority.
+const MaxPriority = 100
 
 // Objective is one entry of an objectives file. Callers must not change it.
 type Objective struct {
@@ -41,6 +46,12 @@ type Objective struct {
 	// Durability and Availability are in nines. Zero asks for none.
 	Durability, Availability float64
 
+	// Within is how long a file may fail the objective before it is overdue. Zero means for ever.
+	Within time.Duration
+	// Priority orders the backlog, the highest first. It lies within ±MaxPriority.
+	Priority int
+
+	schedule      *schedule.Schedule
 	paths, except []glob
 	when          *condition
 	spreadAt      yamlfile.Pos
@@ -169,7 +180,21 @@ func (o *Objective) Asks() []string {
 	add(o.Durability > 0, "durability: %g", o.Durability)
 	add(o.Availability > 0, "availability: %g", o.Availability)
 	add(o.ReadSpeed > 0, "read_speed: %sB/s", humanize.SI(float64(o.ReadSpeed), ""))
+	add(o.Within > 0, "within: %s", o.Within)
+	add(o.Priority != 0, "priority: %d", o.Priority)
+	add(o.Scheduled(), "schedule: %s", o.schedule)
 	return asks
+}
+
+// Scheduled reports whether the objective's moves wait for a schedule.
+func (o *Objective) Scheduled() bool { return o.schedule != nil }
+
+// Start returns when the moves may start for a file that has failed the objective since a time.
+func (o *Objective) Start(since time.Time) time.Time {
+	if o.schedule == nil {
+		return since
+	}
+	return o.schedule.Next(since)
 }
 
 // FollowsReaders reports whether any of the objective's selectors is readers.

@@ -106,7 +106,7 @@ func TestSelect(t *testing.T) {
 func TestMistakes(t *testing.T) {
 	for line, want := range map[string]string{
 		"place-on: nas":             `o.yaml:3: objectives.place-on: unknown key; did you mean "place_on"?`,
-		"within: 10m":               "o.yaml:3: objectives.within: not supported in this version; remove it",
+		"pack: true":                "o.yaml:3: objectives.pack: not supported in this version; remove it",
 		"place_on: nvme, nas":       "write several as a list",
 		"confine_to: []":            "o.yaml:3: objectives.confine_to: is empty",
 		"path:":                     "o.yaml:3: objectives.path: is empty",
@@ -121,6 +121,10 @@ func TestMistakes(t *testing.T) {
 		"read_speed: 10Gb/s":        "write bytes per second",
 		"read_speed: 2GB":           "write bytes per second",
 		"place_on_every: nvem":      `did you mean "nvme"?`,
+		"within: 10m":               `"o" asks for nothing`,
+		"within: 0s":                "write a duration such as 10m",
+		"priority: 101":             "from -100 to 100",
+		"schedule: daily":           "is not a schedule",
 		"spread: rack":              `o.yaml:2: objectives: "o" has spread without copies`,
 		"path: /a":                  `o.yaml:2: objectives: "o" asks for nothing`,
 		"copies: 1\n- name: o":      `o.yaml:4: objectives.name: "o" is also the name on line 2`,

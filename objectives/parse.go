@@ -1,10 +1,13 @@
 package objectives
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 
+	"github.com/terracefs/terrace/internal/schedule"
 	"github.com/terracefs/terrace/internal/units"
 	"github.com/terracefs/terrace/internal/yamlfile"
 )
@@ -62,7 +65,7 @@ func (p *parser) objective(n *yamlfile.Node) *Objective {
 	case n.Mistakes() > before:
 	case o.spreadAt.Line != 0 && o.Copies == 0:
 		n.Failf("%q has spread without copies; add copies: 2", o.Name)
-	case len(o.Asks()) == 0:
+	case len(o.selectors())+o.Copies == 0 && o.Durability+o.Availability == 0 && o.ReadSpeed == 0:
 		n.Failf("%q asks for nothing; add a key such as place_on, confine_to, copies or durability", o.Name)
 	}
 	return o
@@ -83,15 +86,25 @@ func (p *parser) keys(o *Objective) yamlfile.Keys {
 		"availability":   yamlfile.Into(&o.Availability, units.Nines),
 		"read_speed":     yamlfile.Into(&o.ReadSpeed, units.Rate),
 		"place_on_every": func(n *yamlfile.Node) { o.PlaceOnEvery = p.selectors(n) },
+		"within":         yamlfile.Into(&o.Within, parseWithin),
+		"priority":       yamlfile.Into(&o.Priority, yamlfile.Int(-MaxPriority, MaxPriority)),
+		"schedule":       yamlfile.Into(&o.schedule, schedule.Parse),
 		"spread": func(n *yamlfile.Node) {
 			if o.Spread, o.spreadAt = n.Text(), n.Pos; strings.EqualFold(o.Spread, SpreadHost) {
 				o.Spread = SpreadHost
 			}
 		},
 
-		"newest": nil, "except_newest": nil, "complete_when": nil,
-		"pack": nil, "within": nil, "priority": nil, "schedule": nil,
+		"newest": nil, "except_newest": nil, "complete_when": nil, "pack": nil,
 	}
+}
+
+func parseWithin(text string) (time.Duration, error) {
+	span, err := units.Duration(text)
+	if err == nil && span == 0 {
+		err = errors.New("no copy is made in no time; write a duration such as 10m")
+	}
+	return span, err
 }
 
 func (p *parser) name(n *yamlfile.Node) string {

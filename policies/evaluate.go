@@ -61,8 +61,8 @@ func (b *batch) evaluate(id namespace.ID) error {
 		ino.Due, ino.Alarm = time.Time{}, time.Time{} // sealing makes it due again
 	default:
 		paths = e.fullPaths(id.Share(), paths)
-		f := evaluation{batch: b, e: e, ino: ino, path: paths[0]}
-		f.objectives, ino.Alarm = e.objectives.Load().Applying(facts(&b.tx.View, ino, paths), b.tx.Now)
+		f := evaluation{batch: b, e: e, ino: ino, path: paths[0], noticed: soonest(b.tx.Now, ino.Due, ino.Alarm)}
+		f.objectives, f.flips = e.objectives.Load().Applying(facts(&b.tx.View, ino, paths), b.tx.Now)
 		ino.Due = f.run()
 	}
 	if err := b.tx.Save(ino); err != nil {
@@ -79,6 +79,9 @@ type evaluation struct {
 	path       string
 	objectives []*objectives.Objective
 	state      fileState
+	pace       pace
+	// noticed is when the evaluation fell due, and flips when a condition next does.
+	noticed, flips time.Time
 }
 
 // run returns when the file is next due.
@@ -94,11 +97,13 @@ func (f *evaluation) run() time.Time {
 			f.recalls = append(f.recalls, f.ino.ID)
 		}
 	}
+	f.keepPace()
 	p := f.plan(f.loop.outlook.cluster)
 	// Rule 3: what goes is decided, and removed, in the transaction that saw what stays.
 	stay, anyGoes := f.survivors(p)
 	if anyGoes && !slices.ContainsFunc(stay, found.doubts) {
 		f.remove(p)
+		f.keepPace()
 		p, anyGoes = f.plan(f.loop.outlook.cluster), false
 	}
 	f.ino.Safe = p.Safe
@@ -116,6 +121,8 @@ func (f *evaluation) run() time.Time {
 	case len(f.plan(f.loop.outlook.roomy()).Add) > 0:
 		f.loop.room.note(f.ino.Size)
 		return cramped.time()
+	case len(f.pace.waiting) > 0:
+		return scheduled.time()
 	}
 	return blocked.time()
 }
@@ -123,7 +130,7 @@ func (f *evaluation) run() time.Time {
 func (f *evaluation) plan(cluster *plan.Cluster) plan.Plan {
 	file := f.e.describe(f.ino)
 	file.Incoming, file.Reading = f.state.incoming, f.state.reading
-	return cluster.Plan(file, f.objectives)
+	return cluster.PlanWaiting(file, f.objectives, f.pace.waiting)
 }
 
 // describe returns a sealed file as the planner sees it. A damaged copy is no copy.
@@ -176,22 +183,22 @@ func (f *evaluation) remove(p plan.Plan) {
 
 // begin queues the copies and the check, as far as there are places, and returns the file's line.
 func (f *evaluation) begin(p plan.Plan, stay []namespace.Copy, needsCheck bool) line {
-	next := moving
+	next, rank := moving, rankOf(f.ino.Safe, f.pace.priority)
 	switch {
 	case !needsCheck || f.state.checking:
 	case f.e.queue.places(checks) > len(f.checks):
 		f.checks = append(f.checks, &check{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, copies: stay})
 	default:
-		next = queueLine(checks, f.ino.Safe)
+		next = queueLine(checks, rank)
 	}
 	for _, id := range p.Add {
-		m := &move{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, target: namespace.VolumeID(id)}
+		m := &move{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, target: namespace.VolumeID(id), rank: rank}
 		// A job is judged again when it is leased, so it may be queued before this is durable.
 		if m.sources = f.sources(m.target, namespace.VolumeID(p.From[id])); f.e.queue.add(m) {
 			f.loop.outlook.cluster.Debit(id, m.size)
 			f.loop.room.debit(id, m.size)
 		} else {
-			next = queueLine(m.target, f.ino.Safe)
+			next = queueLine(m.target, rank)
 		}
 	}
 	return next

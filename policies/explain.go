@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -50,7 +49,7 @@ func (x *explainer) add(f tree.File) error {
 	if err != nil {
 		return err
 	}
-	x.until = earliest(cmp.Or(x.until, until), until)
+	x.until = soonest(x.until, until)
 	for _, o := range x.set.Match(f.Path) {
 		x.covering[o] = true
 	}
@@ -61,7 +60,7 @@ func (x *explainer) add(f tree.File) error {
 	}
 	state := x.e.queue.state(f.ID, f.Version)
 	file.Incoming, file.Reading = state.incoming, state.reading
-	p := cluster.Plan(file, applying)
+	p := x.e.planNow(f.Inode, file, applying)
 	if p.Aligned {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -105,7 +106,7 @@ func (e *Engine) Lease(ctx context.Context, req job.Request) (job.Grant, error) 
 	}
 }
 
-// claim takes jobs for a mover, evenly from the volumes' lanes.
+// claim takes jobs for a mover, by rank and then evenly from the volumes' lanes.
 func (e *Engine) claim(req job.Request) (claimed []*move, epoch uint64, changed <-chan struct{}) {
 	q := e.queue
 	q.mu.Lock()
@@ -128,7 +129,9 @@ func (e *Engine) claim(req job.Request) (claimed []*move, epoch uint64, changed 
 		}
 	}
 	for len(claimed) < req.Max && len(targets) > 0 {
-		target := slices.MinFunc(targets, func(a, b namespace.VolumeID) int { return running[a] - running[b] })
+		target := slices.MinFunc(targets, func(a, b namespace.VolumeID) int {
+			return cmp.Or(cmp.Compare(q.lanes[a].first(), q.lanes[b].first()), running[a]-running[b])
+		})
 		// A slow volume must not fill all of a mover's slots.
 		if running[target] < slots-slots/4 {
 			if m := e.claimFrom(q.lanes[target], w); m != nil {
@@ -140,6 +143,14 @@ func (e *Engine) claim(req job.Request) (claimed []*move, epoch uint64, changed 
 		targets = slices.DeleteFunc(targets, func(id namespace.VolumeID) bool { return id == target })
 	}
 	return claimed, q.epoch, q.changed
+}
+
+// first returns the rank of the lane's next job.
+func (l *lane) first() rank {
+	if len(l.waiting) == 0 {
+		return ranks
+	}
+	return l.waiting[0].rank
 }
 
 func (e *Engine) claimFrom(l *lane, w *worker) *move {

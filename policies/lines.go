@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/objectives"
 )
 
 // line is a durable waiting line. A file stays due until it is aligned; while it waits for an event
@@ -21,6 +22,8 @@ const (
 	blocked
 	// cramped holds those that wait for free space.
 	cramped
+	// scheduled holds those that wait for an objective's schedule. Their alarms say how long.
+	scheduled
 	// firstQueue is the first of the lines for a place in a volume's queue.
 	firstQueue line = 16
 )
@@ -30,16 +33,25 @@ const checks namespace.VolumeID = 0
 
 var lineEpoch = time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 
-// queueLine is where a file waits for a place in a volume's queue. Files at risk come first.
-func queueLine(volume namespace.VolumeID, safe bool) line {
-	l := firstQueue + 2*line(volume)
+// rank orders the backlog, the lowest first: files at risk, and then by priority.
+type rank int64
+
+const ranks = 512
+
+func rankOf(safe bool, priority int) rank {
+	r := rank(objectives.MaxPriority - priority)
 	if safe {
-		l++
+		r += ranks / 2
 	}
-	return l
+	return r
 }
 
-func (l line) volume() namespace.VolumeID { return namespace.VolumeID((l - firstQueue) / 2) }
+// queueLine is where a file waits for a place in a volume's queue.
+func queueLine(volume namespace.VolumeID, r rank) line {
+	return firstQueue + ranks*line(volume) + line(r)
+}
+
+func (l line) volume() namespace.VolumeID { return namespace.VolumeID((l - firstQueue) / ranks) }
 func (l line) time() time.Time            { return time.UnixMilli(lineEpoch + int64(l)) }
 
 func (l line) list(v *namespace.View, after namespace.ID, limit int) []namespace.ID {

@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +48,7 @@ func (l *loop) reconsider() {
 func (l *loop) run(ctx context.Context) {
 	// Until its first probe a volume would pass for down, and all its files would be evaluated.
 	l.e.opts.Volumes.Settle(ctx)
-	l.sweepLines(moving, blocked, cramped)
+	l.sweepLines(moving, blocked, cramped, scheduled)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for failures := 0; ; {
@@ -94,24 +93,17 @@ func (l *loop) round() (next time.Time, err error) {
 		if len(w.files) > 0 {
 			w.next = time.Now()
 		}
-		next, walks = earliest(next, w.next), walks || w.walks
+		next, walks = soonest(next, w.next), walks || w.walks
 	}
 	if !walks && l.pruned {
 		l.pruned = false
-		l.sweepLines(blocked, cramped)
+		l.sweepLines(blocked, cramped, scheduled)
 	}
 	if walks || len(l.sweeps) > 0 {
 		err = l.chore(walks)
-		next = earliest(next, l.nextChore)
+		next = soonest(next, l.nextChore)
 	}
 	return next, err
-}
-
-func earliest(t, other time.Time) time.Time {
-	if !other.IsZero() && other.Before(t) {
-		return other
-	}
-	return t
 }
 
 // work is what one share has waiting.
@@ -134,7 +126,7 @@ func (l *loop) findWork(share namespace.ShareID) (w work, err error) {
 		}
 		due, next := v.Due(time.Now(), page+l.passedOver)
 		rung, nextAlarm := v.Expired(namespace.Alarm, time.Now(), page+l.passedOver)
-		w.files, w.next = slices.Concat(w.files, due, rung), earliest(cmp.Or(next, nextAlarm), nextAlarm)
+		w.files, w.next = slices.Concat(w.files, due, rung), soonest(next, nextAlarm)
 		return nil
 	})
 	w.files = l.readable(w.files)

@@ -67,7 +67,7 @@ func withoutLimits(volumes []plan.Volume) *plan.Cluster {
 // reconsiderWaiting plans afresh for every file that waits on a job or on a change.
 func (l *loop) reconsiderWaiting() {
 	l.e.queue.recheckAll()
-	l.sweepLines(blocked, cramped)
+	l.sweepLines(blocked, cramped, scheduled)
 }
 
 // noteStandings starts a sweep of each volume whose standing has changed. The stored one is erased

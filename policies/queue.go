@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ type move struct {
 	path    string
 	sources []namespace.VolumeID
 	target  namespace.VolumeID
+	rank    rank
 	queued  time.Time
 
 	mover   string // empty while it waits
@@ -43,8 +45,8 @@ type move struct {
 
 // lane is the jobs for one volume.
 type lane struct {
-	waiting  []*move
-	bytes    int64 // of the jobs that wait or run
+	waiting  []*move // by rank
+	bytes    int64   // of the jobs that wait or run
 	failures int
 	rest     time.Time
 }
@@ -167,16 +169,22 @@ func (q *queue) empty() bool {
 	return len(q.byFile)+len(q.checking)+len(q.rechecks) == 0
 }
 
-// add reports whether there was a place for the job.
+// add reports whether there was a place for the job. It takes that of a job of a later rank.
 func (q *queue) add(m *move) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lane(m.target)
 	if len(l.waiting) == laneDepth {
-		return false
+		last := l.waiting[laneDepth-1]
+		if last.rank <= m.rank {
+			return false
+		}
+		q.remove(last)
+		q.recheck(last.file, nil)
 	}
+	at := sort.Search(len(l.waiting), func(i int) bool { return l.waiting[i].rank > m.rank })
 	m.queued = time.Now()
-	l.waiting, l.bytes = append(l.waiting, m), l.bytes+m.size
+	l.waiting, l.bytes = slices.Insert(l.waiting, at, m), l.bytes+m.size
 	q.byFile[m.file] = append(q.byFile[m.file], m)
 	q.announce()
 	return true

@@ -105,14 +105,15 @@ func (e *Engine) addTotals(status *report.Status) error {
 	total := usage[0]
 	status.Files, status.Bytes, status.BytesAtRisk, status.Backlog.Files = total.Files, total.Bytes, total.AtRisk, total.Due
 	for _, share := range e.shares {
-		for _, waiting := range []line{blocked, cramped} {
+		b := &status.Backlog
+		for waiting, count := range map[line]*int64{blocked: &b.Blocked, cramped: &b.Blocked, scheduled: &b.Scheduled} {
 			err = cmp.Or(err, e.ns.Each(share.ID, waiting.list, func(ids []namespace.ID) error {
-				status.Backlog.Blocked += int64(len(ids))
+				*count += int64(len(ids))
 				return nil
 			}))
 		}
 	}
-	return err
+	return cmp.Or(err, e.addLate(status))
 }
 
 func (q *queue) describe(status *report.Status) {

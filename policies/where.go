@@ -28,7 +28,7 @@ func (e *Engine) judge(f tree.File) (verdict, error) {
 		return verdict{}, err
 	}
 	file := e.describe(f.Inode)
-	p := e.volumes.picture().cluster.Plan(file, matched)
+	p := e.planNow(f.Inode, file, matched)
 	v := verdict{aligned: p.Aligned, safe: p.Safe}
 	switch {
 	case p.Aligned:

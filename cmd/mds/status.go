@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -43,8 +44,17 @@ func printStatus(w io.Writer, s report.Status) {
 		fmt.Fprintf(w, "; down: %s", strings.Join(down, ", "))
 	}
 	fmt.Fprintf(w, "\nData:\t%s, of which %s at risk\n", size(s.Bytes), size(s.BytesAtRisk))
+	if s.OldestAtRisk != nil {
+		fmt.Fprintf(w, "Oldest at risk:\t%s\n", since(s.OldestAtRisk))
+	}
 	b := s.Backlog
 	fmt.Fprintf(w, "Backlog:\t%s, %d blocked; %s running, %d queued\n", count(b.Files, "file"), b.Blocked, count(b.Running, "job"), b.Queued)
+	if b.Scheduled > 0 {
+		fmt.Fprintf(w, "Scheduled:\t%s\n", count(b.Scheduled, "file"))
+	}
+	if b.MostOverdue != nil {
+		fmt.Fprintf(w, "Overdue:\t%s; the longest is %s\n", count(b.Overdue, "file"), since(b.MostOverdue))
+	}
 	if b.Failure != "" {
 		fmt.Fprintf(w, "Last failure:\t%s\n", plain(b.Failure))
 	}
@@ -58,6 +68,10 @@ func printStatus(w io.Writer, s report.Status) {
 	for _, warning := range s.Warnings {
 		printAll(w, "warning: ", strings.Split(warning, "\n"))
 	}
+}
+
+func since(f *report.Since) string {
+	return fmt.Sprintf("%s (%s), for %s", plain(f.Path), size(f.Size), time.Since(f.Since).Round(time.Second))
 }
 
 func printVolumes(w io.Writer, volumes []report.Volume) {

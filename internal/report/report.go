@@ -43,6 +43,7 @@ type Status struct {
 	Files        int64    `json:"files" doc:"Files and folders in all shares"`
 	Bytes        int64    `json:"bytes"`
 	BytesAtRisk  int64    `json:"bytes_at_risk"`
+	OldestAtRisk *Since   `json:"oldest_at_risk,omitempty" doc:"The file that has been at risk longest"`
 	BytesRead    int64    `json:"bytes_read_through_mds"`
 	BytesWritten int64    `json:"bytes_written_through_mds"`
 	Clients      int      `json:"clients"`
@@ -85,11 +86,21 @@ type Mover struct {
 
 // Backlog is the work that the objectives still call for.
 type Backlog struct {
-	Files   int64  `json:"files" doc:"Files and folders that wait for evaluation or moves, the blocked ones included"`
-	Blocked int64  `json:"blocked" doc:"Files whose objectives cannot be met until something changes"`
-	Queued  int    `json:"queued_jobs"`
-	Running int    `json:"running_jobs"`
-	Failure string `json:"last_failure,omitempty" doc:"Why a job last failed, until its file moves"`
+	Files       int64  `json:"files" doc:"Files and folders that wait for evaluation or moves, the blocked ones included"`
+	Blocked     int64  `json:"blocked" doc:"Files whose objectives cannot be met until something changes"`
+	Scheduled   int64  `json:"scheduled" doc:"Files that wait for an objective's schedule"`
+	Overdue     int64  `json:"overdue" doc:"Files that have failed an objective for longer than its within"`
+	MostOverdue *Since `json:"most_overdue,omitempty"`
+	Queued      int    `json:"queued_jobs"`
+	Running     int    `json:"running_jobs"`
+	Failure     string `json:"last_failure,omitempty" doc:"Why a job last failed, until its file moves"`
+}
+
+// Since is a file, and when it came to be in some state.
+type Since struct {
+	Path  string    `json:"path"`
+	Size  int64     `json:"size"`
+	Since time.Time `json:"since"`
 }
 
 // Job is a copy that waits, runs or has lately ended.

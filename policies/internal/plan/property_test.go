@@ -218,6 +218,26 @@ func (w *world) checkSettled(p Plan) {
 	}
 }
 
+// await settles the file while some of the objectives that it fails wait for their schedules.
+func (w *world) await() {
+	c, f, dropped := NewCluster(w.volumes), &w.file, map[uint32]bool{}
+	scheduled := filter(w.objs, func(*objectives.Objective) bool { return rapid.Bool().Draw(w.t, "scheduled") })
+	for {
+		p := c.PlanWaiting(*f, w.objs, filter(scheduled, func(o *objectives.Objective) bool { return !c.Meets(*f, o) }))
+		if len(p.Add)+len(p.Drop) == 0 {
+			return
+		}
+		for _, id := range p.Drop {
+			dropped[id], f.Copies = true, filter(f.Copies, func(c uint32) bool { return c != id })
+			w.require(w.protects(w.good(f.Copies)), "what a waiting objective needs stays", p)
+		}
+		for _, id := range p.Add {
+			w.require(!dropped[id], "no file bounces while it waits", p)
+			f.Copies = append(f.Copies, id)
+		}
+	}
+}
+
 func TestConvergesAndKeepsDataSafe(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
@@ -225,6 +245,9 @@ func TestConvergesAndKeepsDataSafe(t *testing.T) {
 			w.disturb()
 			end := NewCluster(w.volumes).Forecast(w.file, w.objs)
 			w.require(end.Plan.Aligned == (len(end.Plan.Blocked) == 0), "a forecast ends aligned or says why not", end.Plan)
+			if rapid.Bool().Draw(t, "awaits") {
+				w.await()
+			}
 			w.settle()
 		}
 	})

@@ -18,7 +18,7 @@ import (
 //	volume NAME TIER [host=H] [nines=N] [available=N] [speed=BYTES] [LABEL=V]    the host defaults to the name
 //	set NAME up|down|gone|full|tight                 tight leaves only the reserve free
 //	objectives [YAML LIST]                           replaces them all
-//	plan [on=A,B] [incoming=C] [reading=A] [writer=H] [readers=H,I]
+//	plan [on=A,B] [incoming=C] [reading=A] [writer=H] [readers=H,I] [waiting=OBJECTIVE]
 //	place [writer=H] [avoid=A,B]
 //	review
 //
@@ -80,7 +80,8 @@ func (s *story) run(line string) []string {
 	case "plan":
 		f := File{ID: 1, Size: 1 << 20, Writer: args["writer"], Copies: s.ids(args["on"]), Incoming: s.ids(args["incoming"])}
 		f.Reading, f.Readers = s.ids(args["reading"]), strings.Split(args["readers"], ",")
-		return s.describe(NewCluster(s.volumes).Plan(f, s.objs))
+		waiting := filter(s.objs, func(o *objectives.Objective) bool { return o.Name == args["waiting"] })
+		return s.describe(NewCluster(s.volumes).PlanWaiting(f, s.objs, waiting))
 	case "place":
 		id, err := NewCluster(s.volumes).Place(s.objs, args["writer"], 1, 0, s.ids(args["avoid"])...)
 		if err != nil {
