@@ -17,3 +17,13 @@ objectives:
   # - name: finished-runs-leave-nvme
   #   path: /data/finished
   #   exclude_from: nvme
+
+  # - name: boot-files-on-every-host
+  #   path: /data/images
+  #   place_on_every: nvme
+
+  # - name: cold-files-leave-nvme-at-night
+  #   path: /data/datasets
+  #   when: idle > 30d and size > 1MiB
+  #   schedule: "0 2 * * *"
+  #   exclude_from: nvme
