@@ -92,10 +92,10 @@ func (t *Table) call(ctx context.Context, c *Client, cb callback) error {
 		return err
 	}
 	c.answered.Store(new(time.Now()))
-	switch {
-	case sequenced == nfs4.OK, sequenced == nfs4.ErrRetryUncachedRep, sequenced == nfs4.ErrSeqFalseRetry:
+	switch sequenced {
+	case nfs4.OK, nfs4.ErrRetryUncachedRep, nfs4.ErrSeqFalseRetry:
 		slot.next++
-	case sequenced == nfs4.ErrSeqMisordered:
+	case nfs4.ErrSeqMisordered:
 		t.mu.Lock()
 		s.back.faulty = true
 		t.mu.Unlock()
