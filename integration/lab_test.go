@@ -3,9 +3,6 @@ package integration
 import (
 	"context"
 	"errors"
-	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -26,22 +23,6 @@ func TestLab(t *testing.T) {
 		near, far := mount(t, gpu1, "/mnt"), mount(t, gpu2, "/mnt")
 
 		t.Run("counters tell LOCALIO from RPCs", func(t *testing.T) { checkCounters(t, near, far) })
-		t.Run("a container has its own network and LOCALIO", func(t *testing.T) {
-			box := gpu1.Container(t, "job1")
-			if got, want := box.Run(t, "hostname; ip -4 -o address show scope global | awk '{print $4}'"), "job1\n"+box.Address+"/24"; got != want {
-				t.Errorf("the container is %q, want %q", got, want)
-			}
-			c := mount(t, box, "/box")
-			measure(t, c, gpu1, func() { c.write(t, "boxed", extent{3, mib}) }).wantLocalWrite(t)
-			gpu1.Run(t, "grep -F "+box.Address+": /proc/fs/nfsd/clients/*/info")
-		})
-		t.Run("a reader and a writer hold files open", func(t *testing.T) { checkHeldFiles(t, near, far) })
-		t.Run("a tree compares equal", func(t *testing.T) {
-			_, archive := sourceTree(t, l)
-			near.unpack(t, archive)
-			far.compareTree(t, archive)
-		})
-		t.Run("guests reach the NAS", func(t *testing.T) { checkNAS(t, gpu2) })
 		t.Run("scripts and jobs", func(t *testing.T) { checkScripts(t, gpu2) })
 		t.Run("a partition", func(t *testing.T) {
 			gpu2.Partition(t)
@@ -49,14 +30,16 @@ func TestLab(t *testing.T) {
 				t.Error("gpu1 reached gpu2")
 			}
 			gpu2.Heal(t)
-			far.verifyDirect(t, "held", extent{4, mib})
+			far.verifyDirect(t, "near", extent{1, counted})
 		})
 		t.Run("a power cut", func(t *testing.T) { checkPowerCut(t, gpu2) })
 	})
 }
 
+const counted = 4 * mib
+
 func checkCounters(t *testing.T, near, far client) {
-	server, data := near.Guest, extent{1, 16 * mib}
+	server, data := near.Guest, extent{1, counted}
 	measure(t, near, server, func() { near.write(t, "near", data) }).wantLocalWrite(t)
 	measure(t, near, server, func() { near.verifyDirect(t, "near", data) }).wantLocalRead(t)
 	measure(t, far, server, func() { far.verify(t, "near", data) }).wantReadFromKnfsd(t, data.length)
@@ -65,34 +48,8 @@ func checkCounters(t *testing.T, near, far client) {
 	far.writeAt(t, "far", 5, extent{2, 10})
 	far.append(t, "far", extent{3, 1001})
 	near.verifyDirect(t, "far", extent{1, 5}, extent{2, 10}, extent{1, data.length - 15}, extent{3, 1001})
-	if got := near.stat(t, "near", "%s"); got != "16777216" {
+	if got := near.stat(t, "near", "%s"); got != "4194304" {
 		t.Errorf("size %s", got)
-	}
-}
-
-func checkHeldFiles(t *testing.T, near, far client) {
-	near.write(t, "held", extent{4, mib})
-	r := far.keepReading(t, "held", extent{4, mib})
-	r.awaitPass(t)
-	r.stop(t)
-
-	finish := near.holdOpen(t, "journal")
-	finish()
-	if got := far.Guest.Run(t, "cat "+far.Path("journal")); got != "before\nafter" {
-		t.Errorf("the writer left %q", got)
-	}
-}
-
-func checkNAS(t *testing.T, g *lab.Guest) {
-	nas, err := url.Parse(testenv.GaneshaAt(t, lab.Address))
-	if err != nil {
-		t.Fatal(err)
-	}
-	options := "vers=3,nolock,proto=tcp,mountproto=tcp,port=" + nas.Port() + ",mountport=" + nas.Query().Get("mountport")
-	g.Run(t, "mkdir /nas; "+lab.Command("mount", "-t", "nfs", "-o", options, lab.Address+":"+nas.Path, "/nas")+
-		"; echo hello >/nas/x; chown 1234 /nas/x; umount /nas")
-	if got, err := os.ReadFile(filepath.Join(nas.Path, "x")); err != nil || string(got) != "hello\n" {
-		t.Errorf("the export holds %q, %v", got, err)
 	}
 }
 

@@ -62,9 +62,9 @@ func (m Marker) check(text []byte) error {
 	case err != nil:
 		return fmt.Errorf("%w: its %s is damaged: %s", ErrWrongVolume, markerName, err.Error())
 	case found.Cluster != m.Cluster:
-		return fmt.Errorf("%w: it belongs to cluster %q, and this is %q", ErrWrongVolume, found.Cluster, m.Cluster)
+		return fmt.Errorf("%w: it belongs to cluster %q, and this is %q", &MarkerError{found}, found.Cluster, m.Cluster)
 	case found.Volume != m.Volume:
-		return fmt.Errorf("%w: it is marked as volume %d, not %d (a swapped disk?)", ErrWrongVolume, found.Volume, m.Volume)
+		return fmt.Errorf("%w: it is marked as volume %d, not %d (a swapped disk?)", &MarkerError{found}, found.Volume, m.Volume)
 	}
 	return nil
 }

@@ -61,3 +61,9 @@ type Marker struct {
 	// Volume is its number there, never reused.
 	Volume uint32 `json:"volume"`
 }
+
+// MarkerError is the ErrWrongVolume of a volume that carries another marker.
+type MarkerError struct{ Found Marker }
+
+func (e *MarkerError) Error() string { return ErrWrongVolume.Error() }
+func (e *MarkerError) Unwrap() error { return ErrWrongVolume }

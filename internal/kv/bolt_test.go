@@ -138,7 +138,7 @@ func TestFailedCommitChangesNothingAndPasses(t *testing.T) {
 	wantAll(t, b, "b=2")
 }
 
-// bbolt publishes a commit before its last sync, which this test draws out.
+// bbolt publishes a commit before its last sync.
 func TestReaderNeverSeesACommitWhoseSyncFailed(t *testing.T) {
 	b := open(t, filepath.Join(t.TempDir(), "db"), BoltOptions{})
 	before := b.durable.Load()
