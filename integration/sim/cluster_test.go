@@ -50,13 +50,13 @@ type bucket struct{ tiers.Volume }
 // cluster is an mds and its volumes, which outlive its restarts.
 type cluster struct {
 	*server.Server
-	t        *testing.T
-	ctx      context.Context
-	watchdog *time.Timer // ends ctx, unless it is put off
-	config   config.Config
-	volumes  map[string]*memvol.Volume
-	log      logTail
-	probes   time.Duration
+	t            *testing.T
+	ctx          context.Context
+	watchdog     *time.Timer // ends ctx, unless it is put off
+	config       config.Config
+	volumes      map[string]*memvol.Volume
+	log          logTail
+	tick, probes time.Duration
 	// onStep runs before and after each durable step, such as "put" and "put done".
 	onStep atomic.Pointer[func(step string) error]
 	copies atomic.Int64 // that movers and the mds have made
@@ -71,7 +71,7 @@ type cluster struct {
 // newCluster returns a cluster whose mds has yet to start.
 func newCluster(t *testing.T, lease time.Duration) *cluster {
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &cluster{t: t, ctx: ctx, volumes: make(map[string]*memvol.Volume), probes: 5 * tick, config: config.Config{
+	c := &cluster{t: t, ctx: ctx, volumes: make(map[string]*memvol.Volume), tick: tick, probes: 5 * tick, config: config.Config{
 		Data: t.TempDir(), Volumes: specs, RepairAfter: time.Hour,
 		NFS:    config.NFS{Listen: "127.0.0.1:0", Lease: lease},
 		API:    config.API{Listen: "127.0.0.1:0"},
@@ -119,7 +119,7 @@ func (c *cluster) start() error {
 		Config: &c.config, Log: slog.New(slog.NewTextHandler(&c.log, nil)),
 		Bolt:          kv.BoltOptions{Failpoint: c.step},
 		ProbeInterval: c.probes, ProbeTimeout: patience,
-		Timing: policies.Timing{Tick: tick, Settle: tick, Backoff: tick / 4},
+		Timing: policies.Timing{Tick: c.tick, Settle: tick, Backoff: tick / 4},
 		Open: func(spec tiers.Spec, _ tiers.Marker) (tiers.Volume, error) {
 			if spec.Tier == tiers.S3 {
 				return bucket{c.volumes[spec.Name]}, nil

@@ -190,7 +190,8 @@ func newSweep(t *testing.T, s story, comesBack bool, rng *rand.Rand, count *tall
 		lease = longLease
 	}
 	c := newCluster(t, lease)
-	c.probes = time.Hour // no volume goes down
+	// No volume goes down, and idle ticks would take most of the processor under the race detector.
+	c.tick, c.probes = 3*tick, time.Hour
 	c.must(c.start())
 	c.await(c.volumesDown)
 	c.apply(s.objective())

@@ -97,7 +97,7 @@ func (c *cluster) fails(what string, err, want error) {
 
 // poll waits until check finds nothing wrong.
 func (c *cluster) poll(check func() error) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, tick) {
+	for pause := time.Millisecond; ; pause = min(2*pause, c.tick) {
 		err := check()
 		if err == nil {
 			return nil
