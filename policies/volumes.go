@@ -189,7 +189,11 @@ func (e *Engine) Place(share namespace.ShareID, paths []string, host string, nee
 	for i, id := range avoid {
 		avoided[i] = uint32(id)
 	}
-	chosen, err := e.volumes.picture().cluster.Place(e.matchNew(share, paths), host, rand.Uint64(), need, avoided...)
+	objs, now := e.matchNew(share, paths), e.volumes.picture()
+	chosen, err := now.cluster.Place(objs, host, rand.Uint64(), need, avoided...)
+	if errors.Is(err, plan.ErrFull) { // a probe may have found room since, which df already shows
+		chosen, err = e.volumes.take(now.usage).cluster.Place(objs, host, rand.Uint64(), need, avoided...)
+	}
 	switch {
 	case errors.Is(err, plan.ErrFull), errors.Is(err, plan.ErrNoWritable):
 		return 0, fmt.Errorf("%w: %w", tiers.ErrFull, err)
