@@ -1,6 +1,7 @@
 package nfs
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	nc "github.com/terracefs/terrace/internal/nfs4client"
 	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/internal/xdr"
+	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/nfs/internal/state"
 )
 
@@ -176,4 +178,24 @@ func TestStateEndsWithItsClient(t *testing.T) {
 			a.expect(at(), nfs4.ErrBadSession)
 		})
 	}
+}
+
+func TestGraceRefusesAtFirstAndThenHolds(t *testing.T) {
+	f := newFixture(t, setup{lease: time.Hour})
+	f.connect("a")
+	f.connect("b")
+	f.restart()
+	a := f.connect("a")
+	for _, held := range []bool{false, false, true} {
+		if err := f.server.state.Admit(f.record(a), false); later.Is(err) != held || !held && !errors.Is(err, nfs4.ErrGrace) {
+			t.Errorf("got %v, want it held: %v", err, held)
+		}
+	}
+}
+
+// record returns the server's record of a client.
+func (f *fixture) record(c client) *state.Client {
+	session, _, err := f.server.state.Session(c.session.ID, c.session.Conn().Conn)
+	f.must(err)
+	return session.Client
 }

@@ -45,6 +45,7 @@ type Client struct {
 	lastSession *Created      // and its reply
 	sessions    []*Session
 	states      map[uint64]stateful
+	refusals    int // of new state, during grace
 
 	opens, locks, delegations, layouts, revoked int
 }

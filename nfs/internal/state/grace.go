@@ -12,6 +12,8 @@ import (
 // leaseSetting stores the longest lease that a remembered client may be counting on.
 const leaseSetting = "nfs/lease"
 
+const promptRefusals = 2
+
 // grace is the time after a restart in which clients reclaim what they held (RFC 8881, 8.4.2).
 type grace struct {
 	over chan struct{} // closed at its end
@@ -171,7 +173,12 @@ func (t *Table) admit(c *Client, reclaim bool) error {
 	case !c.reclaimed:
 		return nfs4.ErrGrace
 	case g.active():
-		// Each refusal doubles Linux's pause, so quick ones would have it sleep long past the end.
+		// A client that asks once or twice hears at once. One that keeps asking is made to wait here:
+		// each refusal doubles Linux's pause, and it would sleep long past the end.
+		if !g.closing && len(g.awaited) > 0 && c.refusals < promptRefusals {
+			c.refusals++
+			return nfs4.ErrGrace
+		}
 		return t.AfterGrace()
 	}
 	return nil
