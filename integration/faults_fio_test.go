@@ -52,7 +52,7 @@ func (c terrace) startLoad(t *testing.T, p pair) [2]load {
 		g := h.mount.Guest
 		succeeds(t, h.mkdir(g.Name, 0o755))
 		l := load{host: h.in(g.Name)}
-		l.logs = c.Path(fmt.Sprintf("fio-%x-", l.seed("")))
+		l.logs = c.Path(fmt.Sprintf("tmp/fio-%x-", l.seed(""))) // where a failure does not print them
 		// The pattern is a job's seed and the block's offset, over and over.
 		script := "cd /tmp; exec fio --max-jobs=4 --trigger-file=stop-fio --minimal --thread --clocksource=clock_gettime --disk_util=0" +
 			fmt.Sprintf(" --rw=write --bs=%d --thinktime=400ms --fallocate=none --create_on_open=1", fioBlock) +
