@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"runtime/pprof"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -78,7 +79,10 @@ func newCluster(t *testing.T, lease time.Duration) *cluster {
 		Mover:  config.Mover{Enabled: true, Jobs: 4},
 		Shares: []config.Share{{Name: share[1:]}},
 	}}
-	c.watchdog = time.AfterFunc(patience, cancel)
+	c.watchdog = time.AfterFunc(patience, func() {
+		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 1) // they show what hangs
+		cancel()
+	})
 	for i, spec := range specs {
 		v := memvol.New()
 		at := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 20, byte(1 + i)}), 2049)

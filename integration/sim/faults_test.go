@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -284,4 +285,21 @@ func TestMetadataDiskIsFull(t *testing.T) {
 			t.Fatalf("refused changes took a from %v to %v", before, after)
 		}
 	})
+}
+
+func TestRecallOutlivesAConnectionThatWasBoundLate(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, longLease)
+	holder := c.mount("gpu1")
+	c.datasynced(holder, "a", sample(5000), 0)
+	late, err := nfs4client.Dial(c.ctx, nfs4client.Config{Dial: c.dial})
+	c.must(err)
+	c.must(late.Do(c.ctx, new(nfs4client.Compound).BindConnToSession(holder.Session().ID)))
+	late.Close()
+
+	other, holderID := c.mount("gpu2"), holder.Session().Client.ClientID
+	c.must(other.WriteFile(c.ctx, "a", sample(700)))
+	if c.holds(holder, "a", sample(700)); holder.Session().Client.ClientID != holderID || strings.Contains(c.log.String(), "not returned") {
+		t.Fatal("the holder never heard of the recall")
+	}
 }

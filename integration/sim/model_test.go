@@ -25,6 +25,16 @@ var placements = [][]string{
 
 const everythingSafe = "place_on: [filer, archive]"
 
+// startModelCluster keeps garbage for a while, so that a layout which should have been recalled
+// shows old bytes instead of failing.
+func startModelCluster(t *testing.T) *cluster {
+	c := newCluster(t, longLease)
+	c.config.DeleteAfter = 15 * tick
+	c.must(c.start())
+	c.await(c.volumesDown)
+	return c
+}
+
 func (c *cluster) mountAll() []*client {
 	return []*client{
 		c.mount("gpu1"), c.mount("gpu2", noDelegations), c.mount("login"),
@@ -59,7 +69,7 @@ func TestModel(t *testing.T) {
 	for name, extra := range map[string][]operation{"calm": nil, "restarts": faults} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := startCluster(t, longLease)
+			c := startModelCluster(t)
 			clients := c.mountAll()
 			m := newModel(c, clients, "tree", rand.New(rand.NewPCG(pickSeed(t), 0)))
 			c.must(m.run(1500, slices.Concat(fileOperations, moves, extra)))
@@ -73,7 +83,7 @@ func TestModel(t *testing.T) {
 func TestModelConcurrent(t *testing.T) {
 	t.Parallel()
 	const workers, rounds, stepsPerRound = 4, 25, 15
-	c, seed := startCluster(t, longLease), pickSeed(t)
+	c, seed := startModelCluster(t), pickSeed(t)
 	clients := c.mountAll()
 	c.must(clients[0].WriteFile(c.ctx, "latest", edition(1)))
 	models, stripes := make([]*model, workers), make([][]byte, workers)

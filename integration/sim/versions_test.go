@@ -46,6 +46,33 @@ func TestOpeningWithoutWritingMakesNoVersion(t *testing.T) {
 	}
 }
 
+func TestReaderOfAnotherCopySeesARewrite(t *testing.T) {
+	bothPaths(t, func(t *testing.T, path option) {
+		c := startCluster(t, longLease)
+		c.apply("place_on: [gpu1, gpu2]")
+		writer, reader := c.mount("gpu1", path), c.mount("gpu2")
+		c.must(writer.WriteFile(c.ctx, "a", sample(5000)))
+		c.awaitCopies("a", "gpu1", "gpu2")
+		c.holds(reader, "a", sample(5000))
+
+		f := c.datasynced(writer, "a", sample(300), 100)
+		c.holds(reader, "a", patched(sample(5000), sample(300), 100))
+		c.must(f.Close(c.ctx))
+		c.finish()
+	})
+}
+
+func TestRemovedFileGoesThoughItsRemoverHasADelegation(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, longLease)
+	c.must(c.mount("gpu1", noDelegations).WriteFile(c.ctx, "a", sample(5000)))
+	c.finish()
+	remover := c.mount("gpu2")
+	c.holds(remover, "a", sample(5000))
+	c.must(remover.Remove(c.ctx, "a"))
+	c.finish()
+}
+
 func TestTimesThatWereSetWinUnlessAWriteFollows(t *testing.T) {
 	set := time.Date(2001, 2, 3, 4, 5, 6, 7, time.UTC)
 	bothPaths(t, func(t *testing.T, path option) {

@@ -165,6 +165,9 @@ func (c *Client) try(ctx context.Context, compound *Compound) error {
 	defer context.AfterFunc(c.ctx, func() { cancel(ErrUnmounted) })()
 	s := c.Session()
 	err := s.insist(ctx, compound)
+	if compound.Sequenced.Flags&nfs4.SeqCallbackPathDown != 0 {
+		_ = s.Conn().Do(ctx, new(Compound).BindConnToSession(s.ID)) // if it fails, the flag comes again
+	}
 	if !errors.Is(err, nfs4.ErrBadSession) {
 		return err
 	}

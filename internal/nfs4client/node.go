@@ -59,7 +59,12 @@ func (n *node) adopt(opened *Opened, attrs *Attrs, layout *Layout, returnsBefore
 	n.resized(func(int64) int64 { return attrs.Size })
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if len(layout.Mirrors) > 0 && n.client.returns.Load() == returnsBefore {
+	switch l := n.held(); {
+	case len(layout.Mirrors) == 0 || n.client.returns.Load() != returnsBefore:
+	case l != nil && sameState(l.stateID, layout.StateID) && layout.Mode == nfs4.IORead:
+		// Like Linux, go on with the copies that are known until the server recalls them.
+		l.stateID.Seq = max(l.stateID.Seq, layout.StateID.Seq)
+	default:
 		n.keep(layout)
 	}
 }

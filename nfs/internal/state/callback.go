@@ -22,10 +22,11 @@ type Callback struct {
 // backChannel is guarded by Table.mu, but for slots.
 type backChannel struct {
 	Callback
-	minor  uint32
-	conn   *rpc.Conn
-	faulty bool
-	slots  chan *backSlot // the free ones
+	minor   uint32
+	conn    *rpc.Conn
+	earlier []*rpc.Conn // that were bound before conn, and take its place when it ends
+	faulty  bool
+	slots   chan *backSlot // the free ones
 }
 
 type backSlot struct{ id, next uint32 }
@@ -40,11 +41,28 @@ func (t *Table) SetCallback(s *Session, cb Callback) {
 // callbackSession returns the newest session that can carry a callback, or nil.
 func (c *Client) callbackSession() *Session {
 	for _, s := range slices.Backward(c.sessions) {
-		if b := &s.back; b.conn != nil && b.conn.Err() == nil && cap(b.slots) > 0 {
+		if s.back.alive() && cap(s.back.slots) > 0 {
 			return s
 		}
 	}
 	return nil
+}
+
+// bind keeps the connections that it displaces: a request from one that has since been dropped can
+// be run after its successor's.
+func (b *backChannel) bind(conn *rpc.Conn) {
+	if b.conn != nil {
+		b.earlier = append(b.earlier, b.conn)
+	}
+	b.conn = conn
+	b.earlier = slices.DeleteFunc(b.earlier, func(c *rpc.Conn) bool { return c == conn || c.Err() != nil })
+}
+
+func (b *backChannel) alive() bool {
+	for last := len(b.earlier) - 1; last >= 0 && b.conn.Err() != nil; last-- {
+		b.conn, b.earlier = b.earlier[last], b.earlier[:last]
+	}
+	return b.conn != nil && b.conn.Err() == nil
 }
 
 // callback is one operation to send to a client.

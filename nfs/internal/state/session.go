@@ -117,7 +117,7 @@ func (s *Session) bind(conn *rpc.Conn, back bool) {
 		s.conns = append(slices.DeleteFunc(s.conns, func(c *rpc.Conn) bool { return c.Err() != nil }), conn)
 	}
 	if back {
-		s.back.conn = conn
+		s.back.bind(conn)
 	}
 }
 
