@@ -127,8 +127,10 @@ func (s spine) crash(t *testing.T) {
 	s.wantCopies(t, "big", "archive")
 	s.gpu1.verifyDirect(t, "big", big, appendix)
 
-	// The bypass, the applied objectives and the mover all still work.
-	s.bypassingMDS(t, s.gpu1, s.gpu1.Guest, func() { s.gpu1.write(t, "later", fresh) }).wantLocalWrite(t)
+	// The bypass, the applied objectives and the mover all still work. The file is written under a
+	// name that no objective covers, or the mover's reads could fall into the measurement.
+	s.bypassingMDS(t, s.gpu1, s.gpu1.Guest, func() { s.gpu1.write(t, "draft", fresh) }).wantLocalWrite(t)
+	s.gpu1.Guest.Run(t, lab.Command("mv", s.gpu1.Path("draft"), s.gpu1.Path("later")))
 	s.awaitCopies(t, "later", "filer", "gpu1")
 }
 
