@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	nc "github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/state"
 )
 
 var whole = nc.Range{Kind: nfs4.LockWrite, Length: nfs4.ToEnd}
@@ -80,4 +83,31 @@ func TestLockWaiterIsWoken(t *testing.T) {
 	b.do(lock(theirs, "y", wait))
 	b.expect(lock(theirs, "y", nc.Range{Kind: nfs4.LockWrite, Offset: 2, Length: nfs4.ToEnd - 1}), nfs4.ErrInval)
 	a.expect(lock(a.open("f", nfs4.ShareRead), "x", nc.Range{Kind: nfs4.LockWrite, Length: 1}), nfs4.ErrOpenMode)
+}
+
+// The table is called directly: it needs no files, and this many requests would be slow.
+func TestOpensAndLocksAreBounded(t *testing.T) {
+	f := newFixture(t, setup{lease: time.Hour})
+	table := f.server.state
+	open := func(c *state.Client, n int) (nfs4.StateID, error) {
+		sid, _, err := table.Open(c, state.OpenRequest{File: namespace.ID(n), Access: nfs4.ShareRead})
+		return sid, err
+	}
+	opener, locker := f.record(f.connect("opener")), f.record(f.connect("locker"))
+	for n := range state.MaxOpens {
+		_, err := open(opener, n)
+		f.must(err)
+	}
+	_, err := open(opener, state.MaxOpens)
+	f.want(err, nfs4.ErrNoSpc)
+
+	for n := range state.MaxLocks + 1 {
+		sid, err := open(locker, n)
+		f.must(err)
+		if _, err = table.Lock(locker, state.LockRequest{File: namespace.ID(n), StateID: sid, NewOwner: true}); n < state.MaxLocks {
+			f.must(err)
+		} else {
+			f.want(err, nfs4.ErrNoSpc)
+		}
+	}
 }
