@@ -131,7 +131,7 @@ func (f *fixture) used(id ID) bool { return f.inUse[id] }
 
 func (f *fixture) remove(cred Cred, p string) error {
 	return f.at(p, func(tx *Tx, at Place) error {
-		_, _, err := tx.Remove(cred, at.Dir, at.Name, f.used)
+		_, err := tx.Remove(cred, at.Dir, at.Name, f.used)
 		return err
 	})
 }

@@ -11,8 +11,6 @@ type Place struct {
 // Renamed describes the outcome of a rename.
 type Renamed struct {
 	From, To FolderChange
-	// Replaced is the file that had the new name before, if any did.
-	Replaced ID
 }
 
 // Rename moves a name atomically, replacing what is at its destination.
@@ -43,7 +41,6 @@ func (tx *Tx) Rename(cred Cred, from, to Place, inUse InUse) (Renamed, error) {
 		if err := tx.move(src, dst, inUse); err != nil {
 			return Renamed{}, err
 		}
-		res.Replaced = dst.entry.File
 	}
 	res.From.After, res.To.After = src.dir.Change(), dst.dir.Change()
 	return res, nil

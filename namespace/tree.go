@@ -170,18 +170,17 @@ func (tx *Tx) occupant(cred Cred, dirID ID, name string) (o occupant, err error)
 }
 
 // Remove takes a name away, and with its last name the file, unless that is in use.
-// It returns the file that had the name.
-func (tx *Tx) Remove(cred Cred, dirID ID, name string, inUse InUse) (ID, FolderChange, error) {
+func (tx *Tx) Remove(cred Cred, dirID ID, name string, inUse InUse) (FolderChange, error) {
 	o, err := tx.occupant(cred, dirID, name)
 	if err != nil {
-		return 0, FolderChange{}, err
+		return FolderChange{}, err
 	}
 	if o.ino.Type == Dir && !tx.empty(o.ino.ID) {
-		return 0, FolderChange{}, ErrNotEmpty
+		return FolderChange{}, ErrNotEmpty
 	}
 	before := o.dir.Change()
 	tx.detach(o.dir, o.ino, o.entry)
-	return o.ino.ID, FolderChange{before, o.dir.Change()}, errors.Join(tx.Save(o.dir), tx.unlinked(o.ino, 0, inUse))
+	return FolderChange{before, o.dir.Change()}, errors.Join(tx.Save(o.dir), tx.unlinked(o.ino, 0, inUse))
 }
 
 // unlinked settles a file that has just lost a name, to a successor unless that is zero.

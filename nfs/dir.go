@@ -168,7 +168,7 @@ func (c *compound) remove() error {
 		if !holds(tx, at, id) {
 			return errReplaced
 		}
-		_, change, err = tx.Remove(c.cred(), at.Dir, at.Name, c.state.InUse)
+		change, err = tx.Remove(c.cred(), at.Dir, at.Name, c.state.InUse)
 		return err
 	})
 	c.writeChange(change)
@@ -228,11 +228,7 @@ func (c *compound) link() error {
 	if err != nil {
 		return err
 	}
-	ino, err := c.ns.Inode(id)
-	if err != nil {
-		return err
-	}
-	done, err := c.beginChange(ino)
+	done, err := c.beginChangeOf(id)
 	if err != nil {
 		return err
 	}

@@ -138,8 +138,17 @@ func (c *compound) permitSetAttr(ino *namespace.Inode, sid nfs4.StateID, attrs *
 
 // beginChange recalls other clients' delegations on a file, and keeps new ones off until done.
 func (c *compound) beginChange(ino *namespace.Inode) (done func(), err error) {
-	if ino == nil || ino.Type != namespace.Regular {
+	if ino.Type != namespace.Regular {
 		return func() {}, nil
 	}
 	return c.state.BeginChange(c.client, ino.ID)
+}
+
+// beginChangeOf is beginChange for a file that has not been read yet.
+func (c *compound) beginChangeOf(id namespace.ID) (done func(), err error) {
+	ino, err := c.ns.Inode(id)
+	if err != nil {
+		return nil, err
+	}
+	return c.beginChange(ino)
 }

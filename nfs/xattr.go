@@ -61,17 +61,13 @@ func (c *compound) changeXattrs(fn func(*namespace.Tx, *namespace.Inode) error) 
 	if err != nil {
 		return err
 	}
-	ino, err := c.ns.Inode(id)
-	if err != nil {
-		return err
-	}
-	done, err := c.beginChange(ino)
+	done, err := c.beginChangeOf(id)
 	if err != nil {
 		return err
 	}
 	defer done()
 	var before uint64
-	ino, err = c.ns.Change(id, func(tx *namespace.Tx, ino *namespace.Inode) error {
+	ino, err := c.ns.Change(id, func(tx *namespace.Tx, ino *namespace.Inode) error {
 		before = ino.Change()
 		return fn(tx, ino)
 	})

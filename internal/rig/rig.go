@@ -213,7 +213,7 @@ func (r *Rig) Remove(name string) {
 	r.T.Helper()
 	at := r.place(name)
 	r.Must(r.Namespace.Update(at.Dir.Share(), func(tx *namespace.Tx) error {
-		_, _, err := tx.Remove(namespace.Cred{}, at.Dir, at.Name, nil)
+		_, err := tx.Remove(namespace.Cred{}, at.Dir, at.Name, nil)
 		return err
 	}))
 }

@@ -202,7 +202,7 @@ func (m *Manager) changeOpen(was *namespace.Inode, fn func(*namespace.Tx, *names
 // changeSealed changes a file that must still be sealed at the same version.
 func (m *Manager) changeSealed(was *namespace.Inode, fn func(*namespace.Tx, *namespace.Inode) error) (*namespace.Inode, error) {
 	return m.ns.Change(was.ID, func(tx *namespace.Tx, ino *namespace.Inode) error {
-		if ino.Intent != nil || ino.Version != was.Version {
+		if !ino.SealedAt(was.Version) {
 			return errRaced
 		}
 		return fn(tx, ino)
