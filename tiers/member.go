@@ -17,6 +17,10 @@ const probeGap = 20 * time.Millisecond
 type Health struct {
 	Up   bool
 	Lost bool
+	// PausedUntil is the end of a planned outage, and zero once that has passed.
+	PausedUntil time.Time
+	// Draining is set while everything is to leave the volume.
+	Draining bool
 	// Since is when Up last changed; at first, when the set started.
 	Since time.Time
 	// Probed says that a first probe has ended.
@@ -26,6 +30,12 @@ type Health struct {
 	// Space is from the last probe that succeeded.
 	Space Space
 }
+
+// Paused reports whether the volume may go away at any moment, for a time.
+func (h Health) Paused() bool { return !h.PausedUntil.IsZero() }
+
+// Closed reports whether the volume is to be given no new data.
+func (h Health) Closed() bool { return h.Paused() || h.Draining }
 
 // Member is a volume in a Set.
 type Member struct {
@@ -71,6 +81,16 @@ func (m *Member) SetLost(lost bool) {
 	m.update(func(s *memberState) { s.Lost = lost })
 }
 
+// SetPaused records the end of a planned outage. The caller passes zero when that has come.
+func (m *Member) SetPaused(until time.Time) {
+	m.update(func(s *memberState) { s.PausedUntil = until })
+}
+
+// SetDraining records that everything is to leave the volume, or no longer.
+func (m *Member) SetDraining(draining bool) {
+	m.update(func(s *memberState) { s.Draining = draining })
+}
+
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -87,7 +107,8 @@ func (m *Member) update(change func(*memberState)) {
 	if next.Up != old.Up {
 		next.Since = time.Now()
 	}
-	notable := next.Up != old.Up || next.Lost != old.Lost || next.Probed != old.Probed
+	notable := next.Up != old.Up || next.Lost != old.Lost || next.Probed != old.Probed ||
+		next.Paused() != old.Paused() || next.Draining != old.Draining
 	if notable {
 		next.changed = make(chan struct{})
 	}

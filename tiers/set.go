@@ -77,7 +77,7 @@ func (s *Set) Get(id uint32) *Member {
 // All returns the members by id. The slice is shared: do not change it.
 func (s *Set) All() []*Member { return *s.members.Load() }
 
-// Watch has fn called after a member's first probe and whenever its Up or Lost changes. It runs
+// Watch has fn called after a member's first probe and whenever its Up, Lost, Paused or Draining changes. It runs
 // under no lock, on the member's prober or in SetLost, and holds that up until it returns.
 func (s *Set) Watch(fn func(m *Member)) {
 	s.mu.Lock()

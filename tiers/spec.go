@@ -40,6 +40,10 @@ type Spec struct {
 
 	// Capacity caps the bytes that Terrace keeps on the volume. Zero means no cap.
 	Capacity int64 `json:"capacity,omitempty"`
+	// HighWater is the percentage of the volume above which files make room. Zero means the default.
+	HighWater int `json:"high_water,omitempty"`
+	// Bandwidth caps the bytes per second that all movers together read and write. Zero means no cap.
+	Bandwidth int64 `json:"bandwidth,omitempty"`
 	// Durability is in nines. Zero means the tier's default.
 	Durability float64 `json:"durability,omitempty"`
 	// Availability is in nines too, and has a default too.

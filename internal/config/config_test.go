@@ -187,7 +187,7 @@ func TestMistakes(t *testing.T) {
 		nas + "url: /b, capacity: 500}":              "write a unit",
 		nas + "url: /b, read_speed: 2GB}":            "write bytes per second",
 		nas + "url: /b, availability: 99.9%}":        "expected a count of nines",
-		nas + "url: /b, high_water: 85%}":            "not supported in this version",
+		nas + "url: /b, high_water: 0.85}":           "not a percentage",
 		nas + "url: 'nfs://g[1-4]/b', name: g}":      "one for each volume, 4 in all",
 		nas + "url: 'nfs://g[1-9999]/b[1-9]'}":       "limit of 16384 volumes",
 		nas + "url: 'nfs://g/b', addresses: g-eth}":  "not an IP address",

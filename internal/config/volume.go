@@ -77,13 +77,11 @@ func (p *parser) readEntry(n *yamlfile.Node) *entry {
 		"endpoint":             yamlfile.Into(&s.Endpoint, parseEndpoint),
 		"region":               yamlfile.Into(&s.Region, func(text string) (string, error) { return text, checkName(text) }),
 		"instance_credentials": yamlfile.Into(&s.InstanceCredentials, yamlfile.Bool),
-
-		"bandwidth": nil, "high_water": nil,
+		"bandwidth":            yamlfile.Into(&s.Bandwidth, units.Rate),
+		"high_water":           yamlfile.Into(&s.HighWater, units.Percent),
 	}
 	for key, read := range keys {
-		if read != nil {
-			keys[key] = func(n *yamlfile.Node) { e.given[key] = n; read(n) }
-		}
+		keys[key] = func(n *yamlfile.Node) { e.given[key] = n; read(n) }
 	}
 	n.Fields(keys, "url")
 	return e

@@ -34,6 +34,15 @@ func Rate(text string) (int64, error) {
 	return 0, fmt.Errorf("%q is not a speed; write bytes per second, such as 500MB/s or 2GB/s", text)
 }
 
+// Percent parses a whole percentage, such as 85%.
+func Percent(text string) (int, error) {
+	number, ok := strings.CutSuffix(text, "%")
+	if percent, err := strconv.Atoi(strings.TrimSpace(number)); ok && err == nil && percent >= 1 && percent <= 100 {
+		return percent, nil
+	}
+	return 0, fmt.Errorf("%q is not a percentage; write a whole one from 1%% to 100%%, such as 85%%", text)
+}
+
 const day = 24 * time.Hour
 
 var (
