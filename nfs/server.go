@@ -39,6 +39,8 @@ type Share struct {
 	ReadOnly   bool
 	// Secure believes only privileged ports about who the user is.
 	Secure bool
+	// MaxFiles limits the files, folders and links in it, as namespace.Usage counts them. Zero is no limit.
+	MaxFiles int64
 }
 
 // Placer chooses where files are written.
@@ -55,6 +57,7 @@ type Options struct {
 	Shares    []Share
 	Placer    Placer
 	Observer  Observer // may be nil
+	Steward   Steward  // if nil, there are no quotas on bytes and no status files
 	Lease     time.Duration
 	// Tick and Settle are for tests, and mean what they do in policies.Timing.
 	Tick, Settle time.Duration
@@ -142,6 +145,13 @@ func (s *Server) Alter(ctx context.Context, id namespace.ID, change func() error
 // SealLost seals the files that were open on a volume which has been declared lost.
 func (s *Server) SealLost(ctx context.Context, volume namespace.VolumeID) error {
 	return s.data.SealLost(ctx, volume)
+}
+
+// Evacuate moves every file that is open for writing on a volume to another, which the Placer
+// chooses. It returns once none is open there, or with what is in the way. It may be called again
+// at any time.
+func (s *Server) Evacuate(ctx context.Context, volume namespace.VolumeID) error {
+	return s.data.Evacuate(ctx, volume)
 }
 
 // Stats describes a running server.
