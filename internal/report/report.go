@@ -26,13 +26,6 @@ func (e InputError) Unwrap() error { return e.Err }
 // BadInput returns an InputError.
 func BadInput(format string, args ...any) error { return InputError{fmt.Errorf(format, args...)} }
 
-// The states of a volume.
-const (
-	Up   = "up"
-	Down = "down"
-	Lost = "lost"
-)
-
 // Status is the state of the cluster.
 type Status struct {
 	Version      string   `json:"version"`
@@ -50,29 +43,6 @@ type Status struct {
 	Grace        bool     `json:"grace"`
 	LastBackup   *Backup  `json:"last_backup,omitempty" doc:"The last that reached a volume"`
 	Warnings     []string `json:"warnings"`
-}
-
-// Volume is the state of one volume.
-type Volume struct {
-	Name    string    `json:"name"`
-	Tier    string    `json:"tier"`
-	Host    string    `json:"host"`
-	URL     string    `json:"url"`
-	State   string    `json:"state" enum:"up,down,lost"`
-	Since   time.Time `json:"since,omitzero"`
-	Error   string    `json:"error"`
-	Copies  int64     `json:"copies"`
-	Bytes   int64     `json:"bytes"`
-	Garbage int64     `json:"garbage_bytes"`
-	Total   int64     `json:"total_bytes" doc:"Zero if the volume has no limit"`
-	Free    int64     `json:"free_bytes"`
-}
-
-// Host is a machine that has volumes. It is up if any of them is.
-type Host struct {
-	Name    string   `json:"name"`
-	State   string   `json:"state" enum:"up,down"`
-	Volumes []string `json:"volumes"`
 }
 
 // Mover is a mover that the mds has lately heard from.
