@@ -145,5 +145,6 @@ func MoverHandler(m Mover, token string) http.Handler {
 	route(api, "GET /v1/jobs", "Running and recent jobs", func(context.Context, *none) ([]report.Job, error) {
 		return m.Jobs(), nil
 	})
+	metricsRoute(api, func() (report.MoverStatus, error) { return m.Status(), nil }, moverMetrics)
 	return handler
 }
