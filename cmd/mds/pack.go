@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/terracefs/terrace/internal/cli"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/shards"
+	"github.com/terracefs/terrace/internal/units"
+)
+
+// sizeFlag is a flag that takes a size such as 4GiB.
+type sizeFlag struct{ bytes *int64 }
+
+func (f sizeFlag) Type() string   { return "size" }
+func (f sizeFlag) String() string { return size(*f.bytes) }
+
+func (f sizeFlag) Set(text string) (err error) {
+	*f.bytes, err = units.Size(text)
+	return err
+}
+
+func (a *app) packCommand() *cobra.Command {
+	opts := shards.Options{ShardSize: 1 << 30}
+	cmd := &cobra.Command{
+		Use: "pack DIR OUT", Short: "Turn a folder of small files into tar shards with an index", Args: cobra.ExactArgs(2),
+		Long: "Write the files under DIR as WebDataset-style tar shards, with an index, into OUT, a new or empty folder. DIR is not changed, and no mds is needed.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("seed") && !opts.Shuffle {
+				return report.BadInput("--seed does nothing without --shuffle")
+			}
+			bar := cli.NewProgress(os.Stderr)
+			bar.Update(0, 0, "listing files")
+			var shown time.Time
+			opts.Progress = func(done, total int64) {
+				if time.Since(shown) > 100*time.Millisecond {
+					bar.Update(done, total, "packing "+count(total, "file"))
+					shown = time.Now()
+				}
+			}
+			result, err := shards.Pack(cmd.Context(), args[0], args[1], opts)
+			if bar.Done(); err != nil {
+				return fmt.Errorf("nothing was packed: %w", interrupted(cmd, err))
+			}
+			return show(a, result, printPack)
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(sizeFlag{&opts.ShardSize}, "shard-size", "the most that a shard holds")
+	flags.BoolVar(&opts.Shuffle, "shuffle", false, "shuffle the samples over all shards")
+	flags.Uint64Var(&opts.Seed, "seed", 1, "of the shuffle")
+	flags.IntVar(&opts.Readers, "readers", 32, "files to read at once")
+	flags.BoolVar(&opts.SkipSpecial, "skip-special", false, "leave out pipes, sockets, devices, broken links and links to folders")
+	return cmd
+}
+
+// interrupted says in plain words that a signal caused an error.
+func interrupted(cmd *cobra.Command, err error) error {
+	if cause := cmd.Context().Err(); cause != nil && errors.Is(err, cause) {
+		return errors.New(strings.ReplaceAll(err.Error(), cause.Error(), "interrupted"))
+	}
+	return err
+}
+
+func printPack(w io.Writer, r shards.Result) {
+	printAll(w, "skipped: ", r.Skipped)
+	if r.Unkeyed > 0 {
+		fmt.Fprintf(w, "note: %s not named KEY.EXTENSION. The index has such files, but WebDataset's loader passes over or misnames them.\n", count(r.Unkeyed, "file"))
+	}
+	names := shards.ShardName(0)
+	if r.Shards > 1 {
+		names = fmt.Sprintf("shard-{000000..%06d}.tar", r.Shards-1)
+	}
+	fmt.Fprintf(w, "Packed %s, %s, as %s into %s and %s.\n", count(r.Files, "file"), size(r.Bytes), count(r.Samples, "sample"), names, shards.IndexName)
+}
