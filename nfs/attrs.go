@@ -13,7 +13,7 @@ import (
 const (
 	maxIO       = 1 << 20
 	maxFileSize = math.MaxInt64 - maxIO
-	// Inode numbers never run out, so df shows a round figure.
+	// Inode numbers never run out, so without a quota df shows a round figure.
 	totalFiles = 1 << 40
 )
 
@@ -22,12 +22,13 @@ type subject struct {
 	*namespace.Inode
 	server *Server
 	minor  uint32
-	usage  *fsUsage // only if such an attribute is wanted
+	word   statusWord // of a status file
+	usage  *fsUsage   // only if such an attribute is wanted
 }
 
 type fsUsage struct {
 	tiers.Space
-	files int64
+	files, maxFiles int64
 }
 
 type attrEncoder func(w *xdr.Writer, s *subject)
@@ -49,7 +50,7 @@ var attrEncoders = [...]attrEncoder{
 	nfs4.AttrNamedAttr:      no,
 	nfs4.AttrFSID: func(w *xdr.Writer, s *subject) {
 		w.Uint64(uint64(s.server.cluster))
-		w.Uint64(uint64(s.ID.Share()))
+		w.Uint64(uint64(shareOf(s.ID)))
 	},
 	nfs4.AttrUniqueHandles:   yes,
 	nfs4.AttrLeaseTime:       func(w *xdr.Writer, s *subject) { w.Uint32(max(uint32(s.server.opts.Lease.Seconds()), 1)) },
@@ -59,11 +60,11 @@ var attrEncoders = [...]attrEncoder{
 	nfs4.AttrCaseInsensitive: no,
 	nfs4.AttrCasePreserving:  yes,
 	nfs4.AttrChownRestricted: yes,
-	nfs4.AttrFileHandle:      func(w *xdr.Writer, s *subject) { w.Opaque(s.server.handle(s.ID)) },
-	nfs4.AttrFileID:          func(w *xdr.Writer, s *subject) { w.Uint64(s.ID.Serial()) },
+	nfs4.AttrFileHandle:      func(w *xdr.Writer, s *subject) { w.Opaque(s.server.handleWith(s.ID, s.word)) },
+	nfs4.AttrFileID:          func(w *xdr.Writer, s *subject) { w.Uint64(s.fileID()) },
 	nfs4.AttrFilesAvail:      writeFilesFree,
 	nfs4.AttrFilesFree:       writeFilesFree,
-	nfs4.AttrFilesTotal:      hyper(totalFiles),
+	nfs4.AttrFilesTotal:      func(w *xdr.Writer, s *subject) { w.Uint64(uint64(s.usage.maxFiles)) },
 	nfs4.AttrHomogeneous:     yes,
 	nfs4.AttrMaxFileSize:     hyper(maxFileSize),
 	nfs4.AttrMaxLink:         word(namespace.MaxLinks),
@@ -102,7 +103,7 @@ var (
 	writeOnlyAttrs = nfs4.NewBitmap(nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet)
 	settableAttrs  = nfs4.NewBitmap(nfs4.AttrSize, nfs4.AttrMode, nfs4.AttrOwner, nfs4.AttrOwnerGroup,
 		nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet)
-	usageAttrs = nfs4.NewBitmap(nfs4.AttrFilesAvail, nfs4.AttrFilesFree,
+	usageAttrs = nfs4.NewBitmap(nfs4.AttrFilesAvail, nfs4.AttrFilesFree, nfs4.AttrFilesTotal,
 		nfs4.AttrSpaceAvail, nfs4.AttrSpaceFree, nfs4.AttrSpaceTotal)
 	// contentAttrs are those that a write changes.
 	contentAttrs = nfs4.NewBitmap(nfs4.AttrChange, nfs4.AttrSize, nfs4.AttrSpaceUsed,
@@ -130,14 +131,23 @@ func writeID(w *xdr.Writer, id uint32) {
 	w.Opaque(strconv.AppendUint(digits[:0], uint64(id), 10))
 }
 
-func writeFilesFree(w *xdr.Writer, s *subject) { w.Uint64(uint64(totalFiles - s.usage.files)) }
+func writeFilesFree(w *xdr.Writer, s *subject) {
+	w.Uint64(uint64(max(s.usage.maxFiles-s.usage.files, 0)))
+}
 func writeSpaceFree(w *xdr.Writer, s *subject) { w.Uint64(uint64(s.usage.Free)) }
 
+func (s *subject) fileID() uint64 {
+	if s.word != 0 {
+		return s.ID.Serial() | statusFileID
+	}
+	return s.ID.Serial()
+}
+
 func writeMountedOn(w *xdr.Writer, s *subject) {
-	if share := s.ID.Share(); s.ID == share.Root() {
+	if share := shareOf(s.ID); s.ID == share.Root() {
 		w.Uint64(shareCookie(share))
 	} else {
-		w.Uint64(s.ID.Serial())
+		w.Uint64(s.fileID())
 	}
 }
 
@@ -160,18 +170,34 @@ func (c *compound) subjectFor(want nfs4.Bitmap) (*subject, nfs4.Bitmap, error) {
 	if !want.And(writeOnlyAttrs).Empty() {
 		return nil, want, nfs4.ErrInval
 	}
-	s := &subject{server: c.Server, minor: c.minor}
+	s := &subject{server: c.Server, minor: c.minor, word: c.current.word}
 	if want.And(usageAttrs).Empty() {
 		return s, want.And(supportedAttrs[c.minor]), nil
 	}
-	space, err := c.data.Space()
-	if s.usage = (&fsUsage{Space: space}); err == nil {
-		err = c.ns.View(c.current.id.Share(), func(v *namespace.View) error {
-			s.usage.files = v.Usage(0).Files
-			return nil
-		})
-	}
+	var err error
+	s.usage, err = c.usageOf(shareOf(c.current.id))
 	return s, want.And(supportedAttrs[c.minor]), err
+}
+
+// usageOf returns what df shows of a share, or with zero of the folder above the shares.
+func (s *Server) usageOf(id namespace.ShareID) (u *fsUsage, err error) {
+	u = &fsUsage{maxFiles: totalFiles}
+	share, limited := s.shares[id], false
+	if share != nil && share.MaxFiles > 0 {
+		u.maxFiles = share.MaxFiles
+	}
+	if share != nil && s.opts.Steward != nil {
+		u.Total, u.Free, limited = s.opts.Steward.Space(id)
+	}
+	if limited {
+		u.Free = max(u.Free, 0)
+	} else if u.Space, err = s.data.Space(); err != nil {
+		return nil, err
+	}
+	return u, s.ns.View(id, func(v *namespace.View) error {
+		u.files = v.Usage(0).Files
+		return nil
+	})
 }
 
 // write encodes a fattr4.

@@ -215,7 +215,11 @@ func (c *compound) admit(op nfs4.Op) error {
 // patiently runs an operation, and again while what it waits for may soon pass.
 func (c *compound) patiently(op nfs4.Op) error {
 	args, results := *c.r, c.w.Len()
-	err := operations[op](c)
+	run := operations[op]
+	if c.current.word != 0 && statusOperations[op] != nil {
+		run = statusOperations[op]
+	}
+	err := run(c)
 	if !later.Is(err) {
 		return err
 	}
@@ -232,7 +236,7 @@ func (c *compound) patiently(op nfs4.Op) error {
 	for later.Wait(ctx, err) {
 		*c.r = args
 		c.w.Truncate(results)
-		err = operations[op](c)
+		err = run(c)
 	}
 	return err
 }

@@ -40,6 +40,9 @@ func (c *compound) lookup() error {
 	if dir == pseudoRoot {
 		return c.lookupShare(name)
 	}
+	if c.namesStatus(name) {
+		return c.lookupStatus()
+	}
 	ino, err := c.find(dir, name)
 	if err != nil {
 		return err
@@ -59,20 +62,30 @@ func (c *compound) lookupShare(name string) error {
 	return nfs4.ErrNoEnt
 }
 
-// lookupParent moves up from the current folder (section 18.14).
-func (c *compound) lookupParent() error {
+// searchable returns the current file, which must be a folder that the caller may search.
+func (c *compound) searchable() (*namespace.Inode, error) {
 	dir, err := c.inodeOrRoot()
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case dir.Type == namespace.Symlink:
-		return nfs4.ErrSymlink
+		return nil, nfs4.ErrSymlink
 	case dir.Type != namespace.Dir:
-		return nfs4.ErrNotDir
+		return nil, nfs4.ErrNotDir
+	case !c.cred().May(dir, namespace.Execute):
+		return nil, nfs4.ErrAccess
+	}
+	return dir, nil
+}
+
+// lookupParent moves up from the current folder (section 18.14).
+func (c *compound) lookupParent() error {
+	dir, err := c.searchable()
+	switch {
+	case err != nil:
+		return err
 	case dir.ID == pseudoRoot:
 		return nfs4.ErrNoEnt
-	case !c.cred().May(dir, namespace.Execute):
-		return nfs4.ErrAccess
 	case dir.Parent == 0:
 		return c.moveTo(pseudoRoot)
 	}
@@ -98,6 +111,8 @@ func (c *compound) create() error {
 		return nfs4.ErrBadType
 	case attrs.err != nil:
 		return attrs.err
+	case c.namesStatus(name):
+		return nfs4.ErrExist
 	}
 	spec.Changes = attrs.Changes
 	ino, change, err := c.data.Create(c.actor(), namespace.Place{Dir: dir, Name: name}, spec, false)
@@ -133,6 +148,9 @@ func (c *compound) clearName(at namespace.Place) (id namespace.ID, done func(), 
 		return err
 	})
 	if errors.Is(err, namespace.ErrNotFound) {
+		if c.namesStatus(at.Name) {
+			return 0, nil, nfs4.ErrPerm
+		}
 		return 0, func() {}, nil
 	}
 	if err != nil {
@@ -227,6 +245,9 @@ func (c *compound) link() error {
 	id, dir, err := c.both()
 	if err != nil {
 		return err
+	}
+	if c.namesStatus(name) {
+		return nfs4.ErrExist
 	}
 	done, err := c.beginChangeOf(id)
 	if err != nil {

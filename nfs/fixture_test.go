@@ -32,6 +32,8 @@ type setup struct {
 	shares   []Share
 	volume   tiers.Volume
 	observer Observer
+	steward  Steward
+	tick     time.Duration
 }
 
 // fixture is a server with one volume and no policies.
@@ -95,7 +97,10 @@ func (f *fixture) start() {
 	volumes := tiers.NewSet(tiers.SetOptions{Log: log})
 	volumes.Add(1, tiers.Spec{Name: "gpu1", Host: "gpu1", Tier: tiers.NVMe}, f.volume, false)
 	volumes.Settle(f.t.Context())
-	f.server, err = New(Options{Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: onlyVolume{}, Observer: f.observer, Lease: f.lease, Log: log})
+	f.server, err = New(Options{
+		Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: onlyVolume{}, Observer: f.observer,
+		Steward: f.steward, Tick: f.tick, Lease: f.lease, Log: log,
+	})
 	f.must(err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	f.must(err)

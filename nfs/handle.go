@@ -11,8 +11,9 @@ import (
 	"github.com/terracefs/terrace/namespace"
 )
 
-// A handle is this word and one cipher block: the file's id, which is never reused, and zeros. The
-// cipher keeps a user from guessing their way past a folder that they may not enter.
+// A handle is this word and one cipher block: the file's id, which is never reused, and zeros, or
+// for a status file its word. The cipher keeps a user from guessing their way past a folder that
+// they may not enter.
 const (
 	handleFormat = 0x54520001
 	handleSize   = 4 + aes.BlockSize
@@ -35,36 +36,45 @@ func handleCipher(ns *namespace.Namespace) (cipher.Block, error) {
 	return aes.NewCipher(key)
 }
 
-func (s *Server) handle(id namespace.ID) []byte {
+func (s *Server) handle(id namespace.ID) []byte { return s.handleWith(id, 0) }
+
+func (s *Server) handleWith(id namespace.ID, word statusWord) []byte {
 	h := make([]byte, handleSize)
 	binary.BigEndian.PutUint32(h, handleFormat)
 	binary.BigEndian.PutUint64(h[4:], uint64(id))
+	binary.BigEndian.PutUint64(h[12:], uint64(word))
 	s.handles.Encrypt(h[4:], h[4:])
 	return h
 }
 
-func (s *Server) parseHandle(h []byte) (namespace.ID, error) {
+func (s *Server) parseHandle(h []byte) (cursor, error) {
 	if len(h) != handleSize || binary.BigEndian.Uint32(h) != handleFormat {
-		return 0, nfs4.ErrBadHandle
+		return cursor{}, nfs4.ErrBadHandle
 	}
 	var plain [aes.BlockSize]byte
-	if s.handles.Decrypt(plain[:], h[4:]); binary.BigEndian.Uint64(plain[8:]) != 0 {
-		return 0, nfs4.ErrStale // another cluster's
+	s.handles.Decrypt(plain[:], h[4:])
+	id, word := namespace.ID(binary.BigEndian.Uint64(plain[:])), binary.BigEndian.Uint64(plain[8:])
+	if word >= uint64(len(statusTexts)) || word != 0 && s.opts.Steward == nil {
+		return cursor{}, nfs4.ErrStale // another cluster's
 	}
-	return namespace.ID(binary.BigEndian.Uint64(plain[:])), nil
+	return cursor{id: id, word: statusWord(word)}, nil
 }
 
 // cursor is the current or the saved filehandle, and the stateid that goes with it.
 type cursor struct {
 	id      namespace.ID
+	word    statusWord // zero unless it is a status file
 	stateID nfs4.StateID
 }
+
+// shareOf returns the share of any file that a handle can name.
+func shareOf(id namespace.ID) namespace.ShareID { return (id &^ statusBit).Share() }
 
 // moveTo makes a file the current one, if the caller may use its share.
 func (c *compound) moveTo(id namespace.ID) error {
 	if id == pseudoRoot {
 		c.access = shareAccess{cred: namespace.Cred{UID: nobody, GID: nobody}}
-	} else if err := c.enter(id.Share()); err != nil {
+	} else if err := c.enter(shareOf(id)); err != nil {
 		return err
 	}
 	c.current = cursor{id: id}
@@ -85,17 +95,25 @@ func (c *compound) file() (namespace.ID, error) {
 // mutable returns the current file, if its share may be changed.
 func (c *compound) mutable() (namespace.ID, error) {
 	id, err := c.file()
-	if err == nil && (id == pseudoRoot || c.access.share.ReadOnly) {
+	switch {
+	case err != nil:
+	case id == pseudoRoot || c.access.share.ReadOnly:
 		err = nfs4.ErrROFS
+	case c.current.word != 0:
+		err = nfs4.ErrAccess
 	}
 	return id, err
 }
 
-// inodeOrRoot reads the current file, making up a record for the folder above the shares.
+// inodeOrRoot reads the current file, making up a record for a status file or the folder above
+// the shares.
 func (c *compound) inodeOrRoot() (*namespace.Inode, error) {
 	id, err := c.file()
 	if err != nil {
 		return nil, err
+	}
+	if c.current.word != 0 {
+		return c.statusInode()
 	}
 	if id != pseudoRoot {
 		return c.ns.Inode(id)
@@ -153,11 +171,14 @@ func (c *compound) putFH() error {
 	if err := c.decoded(); err != nil {
 		return err
 	}
-	id, err := c.parseHandle(h)
-	if err != nil {
-		return err
+	cur, err := c.parseHandle(h)
+	if err == nil {
+		err = c.moveTo(cur.id)
 	}
-	return c.moveTo(id)
+	if err == nil {
+		c.current = cur
+	}
+	return err
 }
 
 // putRootFH moves to the folder above the shares (section 18.21).
@@ -166,7 +187,7 @@ func (c *compound) putRootFH() error { return c.moveTo(pseudoRoot) }
 // getFH returns the current filehandle (section 18.8).
 func (c *compound) getFH() error {
 	id, err := c.file()
-	c.w.Opaque(c.handle(id))
+	c.w.Opaque(c.handleWith(id, c.current.word))
 	return err
 }
 

@@ -97,6 +97,9 @@ func (c *compound) open() error {
 	if err != nil {
 		return err
 	}
+	if c.current.word != 0 || c.namesStatus(a.name) {
+		return c.openStatus(&a)
+	}
 	o, err := c.findOpening(&a)
 	if err == nil && !o.created {
 		err = c.permitOpen(&a, o.ino)
@@ -120,14 +123,20 @@ func (c *compound) open() error {
 	if a.access&nfs4.ShareRead != 0 && !o.created {
 		c.used(o.ino.ID)
 	}
+	c.current = cursor{id: o.ino.ID}
+	c.writeOpened(sid, &o)
+	c.writeDelegation(&a, o.ino)
+	return nil
+}
+
+// writeOpened encodes the results of OPEN that come before the delegation.
+func (c *compound) writeOpened(sid nfs4.StateID, o *opening) {
 	const locksArePOSIX, mayNotifyLock = 0x04, 0x20
-	c.current, c.opened = cursor{id: o.ino.ID}, true
+	c.opened = true
 	c.writeStateID(sid)
 	c.writeChange(o.change)
 	c.w.Uint32(locksArePOSIX | mayNotifyLock)
 	o.set.Write(c.w)
-	c.writeDelegation(&a, o.ino)
-	return nil
 }
 
 func (c *compound) findOpening(a *openArgs) (o opening, err error) {

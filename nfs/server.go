@@ -76,6 +76,7 @@ type Server struct {
 	data    *data.Manager
 	users   localUsers
 	asides  asides
+	words   *statusWords
 }
 
 // New prepares a server. The grace period, if there is one, starts now.
@@ -85,16 +86,20 @@ func New(opts Options) (*Server, error) {
 	opts.Log = cmp.Or(opts.Log, slog.Default())
 	s := &Server{
 		opts: opts, ns: opts.Namespace, shares: make(map[namespace.ShareID]*Share),
-		cluster: uint32(xxh3.HashString(opts.Namespace.Cluster())),
+		cluster: uint32(xxh3.HashString(opts.Namespace.Cluster())), words: newStatusWords(opts.Steward),
 	}
-	var ids []namespace.ShareID
+	contents := data.Options{
+		Namespace: s.ns, Volumes: opts.Volumes, Place: opts.Placer.Place, Owners: opts.Owners, Log: opts.Log,
+		Tick: opts.Tick, Settle: opts.Settle, MaxFiles: make(map[namespace.ShareID]int64),
+	}
 	for _, share := range opts.Shares {
-		s.shares[share.ID], ids = &share, append(ids, share.ID)
+		s.shares[share.ID], contents.MaxFiles[share.ID] = &share, share.MaxFiles
+		contents.Shares = append(contents.Shares, share.ID)
 	}
-	s.data = data.New(data.Options{
-		Namespace: s.ns, Volumes: opts.Volumes, Shares: ids, Place: opts.Placer.Place, Owners: opts.Owners, Log: opts.Log,
-		Tick: opts.Tick, Settle: opts.Settle,
-	})
+	if opts.Steward != nil {
+		contents.Allowance = opts.Steward.Allowance
+	}
+	s.data = data.New(contents)
 	var err error
 	if s.handles, err = handleCipher(s.ns); err != nil {
 		return nil, err

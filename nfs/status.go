@@ -40,6 +40,7 @@ var statuses = []struct {
 	{namespace.ErrTooManyLinks, nfs4.ErrMLink},
 	{namespace.ErrNoXattr, nfs4.ErrNoXattr},
 	{namespace.ErrXattrTooBig, nfs4.ErrXattr2Big},
+	{data.ErrQuota, nfs4.ErrDQuot},
 	{kv.ErrFull, nfs4.ErrNoSpc},
 	{kv.ErrClosed, nfs4.ErrDelay},
 	{tiers.ErrFull, nfs4.ErrNoSpc},

@@ -190,8 +190,10 @@ func (m *Manager) Create(who Actor, at namespace.Place, spec namespace.NewFile, 
 	var ino *namespace.Inode
 	var change namespace.FolderChange
 	err := m.ns.Update(at.Dir.Share(), func(tx *namespace.Tx) (err error) {
-		ino, change, err = tx.Create(who.Cred, at.Dir, at.Name, spec)
-		return err
+		if ino, change, err = tx.Create(who.Cred, at.Dir, at.Name, spec); err != nil {
+			return err
+		}
+		return m.checkFileCount(tx, at.Dir.Share())
 	})
 	switch {
 	case spec.Backing == nil:

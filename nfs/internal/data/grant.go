@@ -118,6 +118,9 @@ func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, regis
 			return ErrNoLayout
 		case t.ino.Privileged(): // only a write through the mds can clear that, and a host's users share its layouts
 			return ErrNoLayoutNow
+		case m.allowance(id, t.Volume) <= 0:
+			// Told of the quota here, Linux would fail every write. WRITE refuses only those that grow the file.
+			return ErrNoLayoutNow
 		case m.takeFull(t.file):
 			if err := m.makeRoom(t); err != nil {
 				return err
@@ -131,6 +134,7 @@ func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, regis
 			}
 			return ErrNoLayoutNow
 		}
+		defer m.startMeter(t)
 		return m.grant([]namespace.Copy{t.Copy}, register)
 	})
 }

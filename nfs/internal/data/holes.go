@@ -45,7 +45,7 @@ func (m *Manager) Seek(who Actor, id namespace.ID, offset int64, hole bool) (fou
 // Allocate grows a file to hold a range. A folder reserves the space. NFSv3 has no way to, so on an
 // export the call only checks that the space is free now.
 func (m *Manager) Allocate(who Actor, id namespace.ID, offset, length int64) error {
-	return m.resize(who, id, length, func(ctx context.Context, t target, size int64) error {
+	return m.resize(who, id, offset+length, length, func(ctx context.Context, t target, size int64) error {
 		if sparse, ok := t.volume.Volume.(tiers.Sparse); ok {
 			return sparse.Allocate(ctx, object(t.Copy), offset, length)
 		}

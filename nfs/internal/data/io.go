@@ -92,6 +92,9 @@ func (m *Manager) Write(who Actor, id namespace.ID, p []byte, offset int64, sync
 		return m.Commit(id)
 	}
 	err = m.withTarget(id, writing{Actor: who}, func(t target) error {
+		if err := m.mayWriteTo(t, offset+int64(len(p))); err != nil {
+			return err
+		}
 		err := m.mutate(t, func(ctx context.Context) error {
 			v, err := t.volume.writable.WriteAt(ctx, object(t.Copy), p, offset, sync)
 			verifier = m.verifier(t.Object, v)

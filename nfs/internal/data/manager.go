@@ -39,7 +39,11 @@ type Options struct {
 	Volumes   *tiers.Set
 	Shares    []namespace.ShareID
 	Place     PlaceFunc
-	Owners    tiers.OwnerRange
+	// Allowance, unless nil, returns the bytes that a share's quota still lets it add on a volume.
+	Allowance func(namespace.ShareID, namespace.VolumeID) int64
+	// MaxFiles limits the inodes of shares. Zero is no limit.
+	MaxFiles map[namespace.ShareID]int64
+	Owners   tiers.OwnerRange
 	// Tick is the unit of the Manager's own pauses: a second by default.
 	Tick time.Duration
 	// Settle is how long after a failed attempt an object may still appear: two minutes by default.
@@ -64,6 +68,7 @@ type Manager struct {
 	mu      sync.Mutex // guards the fields below, and the notes of every file
 	files   map[namespace.ID]*file
 	volumes map[namespace.VolumeID]*volume
+	meters  map[namespace.ID]*meter
 	homes   map[string]*tiers.Member
 	homesOf int // how many members homes was built from
 }
@@ -74,6 +79,7 @@ func New(opts Options) *Manager {
 	m := &Manager{
 		opts: opts, ns: opts.Namespace, ahead: newReadAhead(), sweep: make(chan struct{}, 1),
 		files: make(map[namespace.ID]*file), volumes: make(map[namespace.VolumeID]*volume),
+		meters: make(map[namespace.ID]*meter),
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	return m
@@ -88,6 +94,7 @@ func (m *Manager) Attach(clients *state.Table) {
 // Run stocks the pools, and seals and purges files in the background, until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
 	m.stockPools()
+	m.tasks.Go(func() { m.enforceQuotas(ctx) })
 	tick := time.NewTicker(sweepTicks * m.opts.Tick)
 	defer tick.Stop()
 	for ctx.Err() == nil {

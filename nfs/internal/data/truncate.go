@@ -22,19 +22,22 @@ func (m *Manager) Truncate(who Actor, id namespace.ID, size int64) error {
 	if done || err != nil {
 		return err
 	}
-	return m.resize(who, id, 0, func(ctx context.Context, t target, _ int64) error {
+	return m.resize(who, id, size, 0, func(ctx context.Context, t target, _ int64) error {
 		return t.volume.writable.Truncate(ctx, object(t.Copy), size)
 	})
 }
 
-// resize changes an open file's object, given its size, and then takes the new size from it. Room
-// is the space that the change needs.
-func (m *Manager) resize(who Actor, id namespace.ID, room int64, change func(ctx context.Context, t target, size int64) error) error {
+// resize changes an open file's object, given its size, and then takes the new size from it. The
+// change may make it as long as end, and needs room bytes of space.
+func (m *Manager) resize(who Actor, id namespace.ID, end, room int64, change func(ctx context.Context, t target, size int64) error) error {
 	return m.withTarget(id, writing{Actor: who, exclusive: true}, func(t target) error {
 		t.attrs.Lock()
 		defer t.attrs.Unlock()
 		t.room = room
 		info, err := m.stat(t.volume, t.Copy)
+		if err == nil {
+			err = m.mayGrow(t, info.Size, end)
+		}
 		if err != nil {
 			return err
 		}

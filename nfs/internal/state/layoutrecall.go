@@ -69,6 +69,14 @@ func (t *Table) MayWrite(id namespace.ID) bool {
 		slices.ContainsFunc(f.delegations, func(d *delegation) bool { return d.write }))
 }
 
+// HasWriteLayout reports whether a client can write to a file's object by itself.
+func (t *Table) HasWriteLayout(id namespace.ID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.files[id]
+	return f != nil && slices.ContainsFunc(f.layouts, func(l *layout) bool { return l.Write })
+}
+
 // RecallWriteDelegation asks back a file's write delegation, which brings its holder's opens to
 // light. It returns a later.Error while that is out.
 func (t *Table) RecallWriteDelegation(id namespace.ID) error {
