@@ -1,6 +1,7 @@
 package objectives
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -40,6 +41,14 @@ type Selector struct {
 	key, value string          // of a label
 	names      map[string]bool // of a host list
 	at         yamlfile.Pos
+}
+
+// ParseSelector reads a selector as a command gives it.
+func ParseSelector(text string) (Selector, error) {
+	if strings.TrimSpace(text) == "" {
+		return Selector{}, errors.New("the selector is empty; write a volume, a host, a tier, a label or a host list")
+	}
+	return parseSelector(text)
 }
 
 func parseSelector(text string) (Selector, error) {

@@ -40,7 +40,7 @@ func (e *Engine) Status() (report.Status, error) {
 		status.Volumes = append(status.Volumes, volumeStatus(m, p.usage[namespace.VolumeID(m.ID)]))
 	}
 	for _, v := range e.volumes.absent {
-		if usage := p.usage[v.ID]; usage.Files > 0 {
+		if usage := p.usage[v.ID]; usage.Files > 0 && e.member(v.ID) == nil {
 			state := report.Down
 			if v.Lost {
 				state = report.Lost
@@ -67,6 +67,7 @@ func volumeStatus(m *tiers.Member, usage namespace.Usage) report.Volume {
 	space := capped(m.Spec, health.Space, usage)
 	v := report.Volume{
 		Name: m.Spec.Name, Tier: string(m.Spec.Tier), Host: m.Spec.Host, URL: m.Spec.URL, State: report.Down, Since: health.Since,
+		PausedUntil: health.PausedUntil, Draining: health.Draining,
 		Copies: usage.Files, Bytes: usage.Bytes, Garbage: usage.Garbage, Total: space.Total, Free: max(space.Free, 0),
 	}
 	switch {

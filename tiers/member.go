@@ -45,6 +45,7 @@ type Member struct {
 
 	set       *Set
 	host      hostIdentity
+	stop      context.CancelFunc // ends the probes
 	suspected chan struct{}
 	running   chan probeResult // of a probe that has outlived its timeout; the prober's own
 
@@ -65,7 +66,7 @@ type probeResult struct {
 }
 
 func newMember(s *Set, id uint32, spec Spec, v Volume) *Member {
-	m := &Member{ID: id, Spec: spec, Volume: v, set: s, host: identify(spec), suspected: make(chan struct{}, 1)}
+	m := &Member{ID: id, Spec: spec, Volume: v, set: s, host: identify(spec), stop: func() {}, suspected: make(chan struct{}, 1)}
 	m.state.Store(&memberState{Health: Health{Since: s.started}, changed: make(chan struct{})})
 	return m
 }
@@ -99,7 +100,19 @@ func signal(c chan<- struct{}) {
 }
 
 func (m *Member) update(change func(*memberState)) {
+	old, next, notable := m.change(change)
+	if next.Up != old.Up || next.Lost != old.Lost || next.Probed != old.Probed {
+		m.log(next)
+	}
+	if notable {
+		m.set.notify(m)
+	}
+}
+
+// change reports whether the watchers should hear of it.
+func (m *Member) change(change func(*memberState)) (before, after Health, notable bool) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	old := m.state.Load()
 	next := *old
 	change(&next)
@@ -107,19 +120,16 @@ func (m *Member) update(change func(*memberState)) {
 	if next.Up != old.Up {
 		next.Since = time.Now()
 	}
-	notable := next.Up != old.Up || next.Lost != old.Lost || next.Probed != old.Probed ||
+	notable = next.Up != old.Up || next.Lost != old.Lost || next.Probed != old.Probed ||
 		next.Paused() != old.Paused() || next.Draining != old.Draining
 	if notable {
 		next.changed = make(chan struct{})
 	}
 	m.state.Store(&next)
-	m.mu.Unlock()
-
 	if notable {
-		m.log(next.Health)
 		close(old.changed)
-		m.set.notify(m)
 	}
+	return old.Health, next.Health, notable
 }
 
 func (m *Member) log(h Health) {

@@ -27,6 +27,7 @@ type Set struct {
 	cancel  context.CancelFunc
 	probers sync.WaitGroup
 	members atomic.Pointer[[]*Member] // by id; replaced, never changed
+	removed sync.Map                  // of *Member, by id
 
 	mu       sync.Mutex // guards watchers, and orders changes of members
 	watchers []func(*Member)
@@ -55,30 +56,52 @@ func (s *Set) Add(id uint32, spec Spec, v Volume, claimed bool) *Member {
 		return all[at]
 	}
 	m := newMember(s, id, spec, v)
+	ctx, cancel := context.WithCancel(s.ctx)
+	m.stop = cancel
 	all = slices.Concat(all[:at], []*Member{m}, all[at:])
 	s.members.Store(&all)
 	if s.ctx.Err() == nil {
-		s.probers.Go(func() { m.monitor(s.ctx, claimed) })
+		s.probers.Go(func() { m.monitor(ctx, claimed) })
 	}
 	return m
 }
 
 func compareID(m *Member, id uint32) int { return cmp.Compare(m.ID, id) }
 
-// Get returns a member, or nil.
+// Get returns a member, even one that was removed, or nil.
 func (s *Set) Get(id uint32) *Member {
 	all := s.All()
 	if at, found := slices.BinarySearchFunc(all, id, compareID); found {
 		return all[at]
 	}
-	return nil
+	removed, _ := s.removed.Load(id)
+	m, _ := removed.(*Member)
+	return m
+}
+
+// Remove takes a volume out of All for good, and stops its probes. Get still finds it, as Lost,
+// because files may name it as their writer. The caller closes its Volume. If the id was never added,
+// spec describes it.
+func (s *Set) Remove(id uint32, spec Spec) {
+	s.mu.Lock()
+	m := s.Get(id)
+	if m == nil {
+		m = newMember(s, id, spec, noVolume{})
+	} else {
+		m.stop()
+	}
+	m.change(func(state *memberState) { state.Health = Health{Lost: true, Probed: true, Since: state.Since} })
+	s.removed.Store(id, m)
+	s.members.Store(new(slices.DeleteFunc(slices.Clone(s.All()), func(other *Member) bool { return other == m })))
+	s.mu.Unlock()
+	s.notify(m)
 }
 
 // All returns the members by id. The slice is shared: do not change it.
 func (s *Set) All() []*Member { return *s.members.Load() }
 
-// Watch has fn called after a member's first probe and whenever its Up, Lost, Paused or Draining changes. It runs
-// under no lock, on the member's prober or in SetLost, and holds that up until it returns.
+// Watch has fn called after a member's first probe, whenever its Up, Lost, Paused or Draining changes, and when it
+// is removed. It runs under no lock, on the member's prober or in the call that made the change, and holds that up.
 func (s *Set) Watch(fn func(m *Member)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -74,6 +74,17 @@ func since(f *report.Since) string {
 	return fmt.Sprintf("%s (%s), for %s", plain(f.Path), size(f.Size), time.Since(f.Since).Round(time.Second))
 }
 
+func volumeState(v report.Volume) string {
+	state := v.State
+	if v.Draining {
+		state += ", draining"
+	}
+	if !v.PausedUntil.IsZero() {
+		state += ", paused until " + v.PausedUntil.Format(time.RFC3339)
+	}
+	return state
+}
+
 func printVolumes(w io.Writer, volumes []report.Volume) {
 	fmt.Fprintln(w, "VOLUME\tTIER\tHOST\tSTATE\tCOPIES\tUSED\tFREE")
 	for _, v := range volumes {
@@ -81,7 +92,7 @@ func printVolumes(w io.Writer, volumes []report.Volume) {
 		if v.Total > 0 && v.State == report.Up {
 			free = size(v.Free)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", v.Name, cmp.Or(v.Tier, "-"), cmp.Or(v.Host, "-"), v.State, v.Copies, size(v.Bytes), free)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", v.Name, cmp.Or(v.Tier, "-"), cmp.Or(v.Host, "-"), volumeState(v), v.Copies, size(v.Bytes), free)
 	}
 	for _, v := range volumes {
 		if v.Error != "" {

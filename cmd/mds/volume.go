@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,11 +15,13 @@ import (
 
 func (a *app) volumeCommand() *cobra.Command {
 	volume := &cobra.Command{
-		Use: "volume", Short: "List volumes, or declare one lost", Args: cobra.NoArgs,
+		Use: "volume", Short: "List, add, pause, drain, replace and remove volumes", Args: cobra.NoArgs,
+		Long: "List and change volumes. SEL is a volume, a host, a tier, a label (rack=a) or a host list (gpu[01-08]).",
 		RunE: func(*cobra.Command, []string) error {
-			return report.BadInput("say what to do: volume list, lost or aside")
+			return report.BadInput("say what to do: volume list, add, pause, resume, drain, lost, replace, remove or aside")
 		},
 	}
+	volume.AddCommand(a.addCommand(), a.pauseCommand(), a.resumeCommand(), a.drainCommand(), a.replaceCommand(), a.removeCommand())
 	volume.AddCommand(a.lostCommand(), &cobra.Command{
 		Use: "list", Short: "List the volumes", Args: cobra.NoArgs,
 		RunE: a.online(func(cmd *cobra.Command, c *api.Client, _ []string) error {
@@ -46,7 +51,7 @@ func (a *app) volumeCommand() *cobra.Command {
 func (a *app) lostCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
-		Use: "lost NAME", Short: "Give up a volume for good, and list the files that this costs", Args: cobra.ExactArgs(1),
+		Use: "lost SEL", Short: "Give up volumes for good, and list the files that this costs", Args: cobra.ExactArgs(1),
 		RunE: a.online(func(cmd *cobra.Command, c *api.Client, args []string) error {
 			loss, err := c.Lose(cmd.Context(), args[0], force)
 			if err != nil {
@@ -54,11 +59,132 @@ func (a *app) lostCommand() *cobra.Command {
 			}
 			return show(a, loss, func(w io.Writer, loss report.Loss) {
 				printCasualties(w, loss.Files)
-				fmt.Fprintf(w, "Volume %s is lost. That cost %s, of which `mds recover` can bring back %d.\n",
-					loss.Volume, count(len(loss.Files), "file"), inState(loss.Files, report.Recoverable))
+				fmt.Fprintf(w, "%s lost. That cost %s, of which `mds recover` can bring back %d.\n",
+					are(loss.Volumes), count(len(loss.Files), "file"), inState(loss.Files, report.Recoverable))
 			})
 		}),
 	}
-	cmd.Flags().BoolVar(&force, "force", false, "even if the volume is up")
+	cmd.Flags().BoolVar(&force, "force", false, "even if a volume is up")
 	return cmd
+}
+
+// are starts a sentence about some volumes.
+func are(volumes []string) string {
+	const most = 8
+	switch {
+	case len(volumes) == 1:
+		return "Volume " + volumes[0] + " is"
+	case len(volumes) > most:
+		return fmt.Sprintf("Volumes %s and %d more are", strings.Join(volumes[:most-1], ", "), len(volumes)-most+1)
+	}
+	return "Volumes " + strings.Join(volumes, ", ") + " are"
+}
+
+// changing returns the body of a command that changes volumes. The advice follows a refusal.
+func (a *app) changing(change func(*api.Client, context.Context, string) (report.Change, error), outcome, advice string) func(*cobra.Command, []string) error {
+	return a.online(func(cmd *cobra.Command, c *api.Client, args []string) error {
+		result, err := change(c, cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return met(result.Done, show(a, result, func(w io.Writer, r report.Change) {
+			if r.Left != nil {
+				printHoldups(w, *r.Left)
+				fmt.Fprintf(w, "%s not %s, for the sake of %s. %s\n", are(r.Volumes), outcome, remainder(*r.Left), advice)
+			} else {
+				fmt.Fprintf(w, "%s %s.\n", are(r.Volumes), outcome)
+			}
+			printAll(w, "note: ", r.Notes)
+		}))
+	})
+}
+
+func remainder(left report.Remainder) string {
+	return fmt.Sprintf("%s (%s)", count(left.Files, "file"), size(left.Bytes))
+}
+
+func printHoldups(w io.Writer, left report.Remainder) {
+	for _, h := range left.Examples {
+		fmt.Fprintf(w, "%s: %s\n", plain(h.Path), plain(h.Reason))
+	}
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "resume SEL", Short: "End a pause, or cancel a drain", Args: cobra.ExactArgs(1),
+		RunE: a.changing((*api.Client).Resume, "resumed", ""),
+	}
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "remove SEL", Short: "Take volumes out for good, unless a sole copy is there", Args: cobra.ExactArgs(1),
+		RunE: a.changing((*api.Client).RemoveVolumes, "removed", "Run `mds volume drain` first."),
+	}
+}
+
+func (a *app) replaceCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "replace SEL", Short: "Take in a new, empty disk under an old name", Args: cobra.ExactArgs(1),
+		RunE: a.changing((*api.Client).Replace, "replaced", "Drain the old disk first, or give it up with `mds volume lost`."),
+	}
+}
+
+// volumeKeys are the keys of a volume in the configuration that take one value.
+var volumeKeys = map[string]string{
+	"name": "its `name` (default: from the URL)", "tier": "its `tier`: nvme, nas or s3", "host": "the `machine` that it fails with",
+	"capacity": "the most to keep there, as a `size`", "high_water": "the `percentage` above which files make room",
+	"bandwidth": "the movers' highest `rate`, such as 2GB/s", "read_speed": "its read `rate`",
+	"durability": "its durability in `nines`", "availability": "its availability in `nines`",
+	"endpoint": "the S3 service's `URL`", "region": "the S3 `region`",
+}
+
+func (a *app) addCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "add URL", Short: "Add volumes, without a restart", Args: cobra.ExactArgs(1),
+		Long:    "Add volumes, as an item of volumes in the configuration would. It exits 1 if they are added but not all up.",
+		Example: "  mds volume add 'nfs://gpu[65-72]/nvme' --tier nvme --label rack=c",
+	}
+	flags := cmd.Flags()
+	for key, usage := range volumeKeys {
+		flags.String(strings.ReplaceAll(key, "_", "-"), "", usage)
+	}
+	labels := flags.StringArray("label", nil, "a label, as `key=value`; may be repeated")
+	addresses := flags.StringArray("address", nil, "an `IP` address of the server; may be repeated")
+	aliases := flags.StringArray("alias", nil, "another `name`, address or network of its host; may be repeated")
+	instance := flags.Bool("instance-credentials", false, "ask the cloud's metadata service for S3 credentials")
+	cmd.RunE = a.changing(func(c *api.Client, ctx context.Context, url string) (report.Change, error) {
+		item := map[string]any{"url": url}
+		for key := range volumeKeys {
+			if flag := flags.Lookup(strings.ReplaceAll(key, "_", "-")); flag.Changed {
+				item[key] = flag.Value.String()
+			}
+		}
+		for key, list := range map[string][]string{"addresses": *addresses, "aliases": *aliases} {
+			if len(list) > 0 {
+				item[key] = list
+			}
+		}
+		if *instance {
+			item["instance_credentials"] = true
+		}
+		return addVolumes(ctx, c, item, *labels)
+	}, "added", "")
+	return cmd
+}
+
+func addVolumes(ctx context.Context, c *api.Client, item map[string]any, labels []string) (report.Change, error) {
+	byKey := make(map[string]string)
+	for _, label := range labels {
+		key, value, ok := strings.Cut(label, "=")
+		if _, repeated := byKey[key]; !ok || repeated {
+			return report.Change{}, report.BadInput("--label %q: write each key once, with its value, as in rack=a", label)
+		}
+		byKey[key], item["labels"] = value, byKey
+	}
+	text, err := json.Marshal(item)
+	if err != nil {
+		return report.Change{}, err
+	}
+	return c.AddVolumes(ctx, text)
 }

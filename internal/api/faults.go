@@ -13,9 +13,10 @@ import (
 
 // Keeper is what admins can ask of the mds before and after a fault.
 type Keeper interface {
+	VolumeAdmin() VolumeAdmin
 	Check(ctx context.Context) (report.Check, error)
 	Scrub(ctx context.Context, path string) (report.Scrub, error)
-	Lose(ctx context.Context, volume string, force bool) (report.Loss, error)
+	Lose(ctx context.Context, selector string, force bool) (report.Loss, error)
 	Recoverable(ctx context.Context, path string) (report.Recovery, error)
 	Recover(ctx context.Context, path string, force bool) (report.Recovery, error)
 	Backup(ctx context.Context) (report.Backup, error)
@@ -28,8 +29,8 @@ type scrubInput struct {
 }
 
 type lostInput struct {
-	Name  string `query:"name" required:"true"`
-	Force bool   `query:"force" doc:"Even if the volume is up"`
+	SelectorInput
+	Force bool `query:"force" doc:"Even if a volume is up"`
 }
 
 type recoverInput struct {
@@ -38,14 +39,15 @@ type recoverInput struct {
 }
 
 func faultRoutes(api huma.API, k Keeper) {
+	volumeRoutes(api, k.VolumeAdmin())
 	route(api, "POST /v1/check", "Verify the metadata, and the volumes against it", func(ctx context.Context, _ *none) (report.Check, error) {
 		return k.Check(ctx)
 	})
 	route(api, "POST /v1/scrub", "Verify checksums", func(ctx context.Context, in *scrubInput) (report.Scrub, error) {
 		return k.Scrub(ctx, in.Path)
 	})
-	route(api, "POST /v1/volumes/lost", "Declare a volume lost", func(ctx context.Context, in *lostInput) (report.Loss, error) {
-		return k.Lose(ctx, in.Name, in.Force)
+	route(api, "POST /v1/volumes/lost", "Declare volumes lost", func(ctx context.Context, in *lostInput) (report.Loss, error) {
+		return k.Lose(ctx, in.Selector, in.Force)
 	})
 	route(api, "GET /v1/volumes/aside", "The objects that a restore set aside", func(context.Context, *none) ([]report.Aside, error) {
 		return k.Aside()
@@ -82,10 +84,10 @@ func (c *Client) Scrub(ctx context.Context, path string) (report.Scrub, error) {
 	return call[report.Scrub](ctx, c, request{pattern: "POST /v1/scrub", query: url.Values{"path": {path}}})
 }
 
-// Lose declares a volume lost.
-func (c *Client) Lose(ctx context.Context, volume string, force bool) (report.Loss, error) {
+// Lose declares the selected volumes lost.
+func (c *Client) Lose(ctx context.Context, selector string, force bool) (report.Loss, error) {
 	return call[report.Loss](ctx, c, request{
-		pattern: "POST /v1/volumes/lost", query: url.Values{"name": {volume}, "force": {strconv.FormatBool(force)}},
+		pattern: "POST /v1/volumes/lost", query: url.Values{"selector": {selector}, "force": {strconv.FormatBool(force)}},
 	})
 }
 

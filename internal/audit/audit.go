@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -28,6 +29,7 @@ type Clients interface {
 type Auditor struct {
 	Namespace *namespace.Namespace
 	Volumes   *tiers.Set
+	Fleet     *fleet.Fleet
 	Clients   Clients
 	Log       *slog.Logger
 }

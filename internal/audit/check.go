@@ -80,6 +80,9 @@ func (c *checker) listVolumes(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(parallel)
 	for _, v := range c.volumes {
+		if v.Removed {
+			continue
+		}
 		if m := c.member(v.ID); v.Lost {
 			c.notef("volume %s is lost, and was skipped", v.Name)
 		} else if m != nil {

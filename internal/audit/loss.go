@@ -3,11 +3,10 @@ package audit
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
@@ -52,69 +51,32 @@ func Sort(files []report.Casualty) {
 	slices.SortFunc(files, func(a, b report.Casualty) int { return cmp.Compare(a.Path, b.Path) })
 }
 
-// Lose declares, durably, that a volume's copies are gone, and lists the files that this has cost.
-// It may be repeated.
-func (a *Auditor) Lose(ctx context.Context, name string, force bool) (report.Loss, error) {
-	volume, err := a.findVolume(name)
+// Lose declares, durably, that the copies on the selected volumes are gone, and lists the files that
+// this has cost. It may be repeated.
+func (a *Auditor) Lose(ctx context.Context, selector string, force bool) (report.Loss, error) {
+	volumes, err := a.Fleet.Lose(selector, force)
 	if err != nil {
 		return report.Loss{}, err
 	}
-	m := a.member(volume.ID)
-	if m != nil && m.Health().Up && !force {
-		return report.Loss{}, report.BadInput("volume %s is up, and a loss cannot be taken back; use --force if you mean it", volume.Name)
-	}
-	if err := a.Namespace.ChangeVolume(volume.ID, func(v *namespace.Volume) { v.Lost = true }); err != nil {
-		return report.Loss{}, err
-	}
-	if m != nil {
-		m.SetLost(true)
-	}
-	if err := a.Clients.SealLost(ctx, volume.ID); err != nil {
-		return report.Loss{}, fmt.Errorf("volume %s is now lost, but its open files are not all sealed; repeat the command: %w", volume.Name, err)
-	}
-	files, err := a.cost(ctx, volume.ID)
-	return report.Loss{Volume: volume.Name, Files: files}, err
-}
-
-func (a *Auditor) findVolume(name string) (namespace.Volume, error) {
-	volumes, err := a.Namespace.Volumes()
-	if err != nil {
-		return namespace.Volume{}, err
-	}
-	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
-		if i := slices.IndexFunc(volumes, func(v namespace.Volume) bool { return same(v.Name, name) }); i >= 0 && name != "" {
-			return volumes[i], nil
+	loss := report.Loss{Files: []report.Casualty{}}
+	for _, v := range volumes {
+		loss.Volumes = append(loss.Volumes, v.Name)
+		if err := a.Clients.SealLost(ctx, v.ID); err != nil {
+			return loss, fmt.Errorf("volume %s is now lost, but its open files are not all sealed; repeat the command: %w", v.Name, err)
 		}
 	}
-	return namespace.Volume{}, report.BadInput("no volume is called %q; `mds volume list` shows them", name)
-}
-
-func (a *Auditor) cost(ctx context.Context, volume namespace.VolumeID) ([]report.Casualty, error) {
 	ledger, err := ReadLedger(a.Namespace)
 	if err != nil {
-		return nil, err
+		return loss, err
 	}
-	shares, err := a.Namespace.Shares()
-	files := []report.Casualty{}
-	onVolume := func(v *namespace.View, after namespace.ID, limit int) []namespace.ID {
-		return v.FilesOn(volume, after, limit)
-	}
-	for _, share := range shares {
-		err = errors.Join(err, a.Namespace.Each(share.ID, onVolume, func(ids []namespace.ID) error {
-			for _, id := range ids {
-				ino, err := a.Namespace.Inode(id)
-				if ignoreGone(err) != nil {
-					return err
-				}
-				if err == nil && ino.Links > 0 && !ledger.survives(&ino.Contents) {
-					files = append(files, ledger.Assess(ino, tree.Name(a.Namespace, share, ino)))
-				}
-			}
-			return ctx.Err()
-		}))
-	}
-	Sort(files)
-	return files, err
+	err = fleet.EachFileOn(ctx, a.Namespace, volumes, func(share namespace.Share, ino *namespace.Inode) error {
+		if ino.Links > 0 && !ledger.survives(&ino.Contents) {
+			loss.Files = append(loss.Files, ledger.Assess(ino, tree.Name(a.Namespace, share, ino)))
+		}
+		return nil
+	})
+	Sort(loss.Files)
+	return loss, err
 }
 
 // Aside lists the objects that a restore has set aside.

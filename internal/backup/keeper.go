@@ -48,8 +48,8 @@ func (h history) save(ns *namespace.Namespace) error {
 type Options struct {
 	Namespace *namespace.Namespace
 	Volumes   *tiers.Set
-	// To is the volume for backups, or nil.
-	To *tiers.Member
+	// To names the volume for backups, or is empty.
+	To string
 	// Dir is a folder for temporary files.
 	Dir string
 	Log *slog.Logger
@@ -78,6 +78,16 @@ func NewKeeper(opts Options) (*Keeper, error) {
 // LastBackup describes the last backup that reached a volume. It is zero if none has.
 func (k *Keeper) LastBackup() report.Backup { return *k.last.Load() }
 
+// Target returns the volume that now has the name for backups, or nil.
+func (k *Keeper) Target() *tiers.Member {
+	for _, m := range k.opts.Volumes.All() {
+		if m.Spec.Name == k.opts.To {
+			return m
+		}
+	}
+	return nil
+}
+
 // Snapshot returns a backup for the caller to store.
 func (k *Keeper) Snapshot() (io.ReadCloser, error) {
 	f, _, err := spool(k.opts.Namespace, k.opts.Dir)
@@ -89,12 +99,12 @@ func (k *Keeper) Snapshot() (io.ReadCloser, error) {
 
 // Backup puts a backup on the volume, reads it back, and then deletes all but the last few.
 func (k *Keeper) Backup(ctx context.Context) (report.Backup, error) {
-	to := k.opts.To
-	switch {
-	case to == nil:
+	if k.opts.To == "" {
 		return report.Backup{}, report.BadInput("no volume is configured for backups; add `backup: {to: VOLUME}`, or name a file")
-	case !to.Health().Up:
-		return report.Backup{}, fmt.Errorf("volume %s is not up", to.Spec.Name)
+	}
+	to := k.Target()
+	if to == nil || !to.Health().Up {
+		return report.Backup{}, fmt.Errorf("volume %s is not up", k.opts.To)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -157,10 +167,14 @@ func (k *Keeper) prune(ctx context.Context) (err error) {
 	defer cancel()
 	whole := 0
 	for i, s := range slices.Backward(slices.Clone(k.history.Objects)) {
+		m := k.opts.Volumes.Get(s.Volume)
+		if m != nil && m.Health().Lost {
+			k.history.Objects = slices.Delete(k.history.Objects, i, i+1)
+			continue
+		}
 		if s.Whole {
 			whole++
 		}
-		m := k.opts.Volumes.Get(s.Volume)
 		if s.Whole && whole <= kept || m == nil || !m.Health().Up {
 			continue
 		}

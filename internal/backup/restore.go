@@ -15,6 +15,7 @@ import (
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
@@ -155,7 +156,7 @@ func (r *restorer) repair(ctx context.Context, draft string) (err error) {
 func (r *restorer) declareLost(context.Context) error {
 	records, err := r.ns.Volumes()
 	for _, name := range r.Lost {
-		i := slices.IndexFunc(records, func(v namespace.Volume) bool { return v.Name == name })
+		i := slices.IndexFunc(records, func(v namespace.Volume) bool { return v.Name == name && v.InUse() })
 		if i < 0 {
 			return errors.Join(err, report.BadInput("--lost: the backup has no volume called %q", name))
 		}
@@ -172,12 +173,18 @@ func (r *restorer) attachVolumes(ctx context.Context) error {
 		return err
 	}
 	specs := make(map[string]tiers.Spec)
-	for _, spec := range r.Config.Volumes {
+	for _, spec := range fleet.Declared(records, r.Config.Volumes) {
 		specs[spec.Name] = spec
 	}
 	for _, record := range records {
+		if !record.InUse() {
+			continue
+		}
 		spec, configured := specs[record.Name]
 		if delete(specs, record.Name); record.Lost {
+			if configured {
+				err = errors.Join(err, r.attachReplacement(ctx, spec, record, records))
+			}
 			continue
 		}
 		failure := errors.New("it is not in the configuration")
@@ -215,6 +222,23 @@ func (r *restorer) attachKnown(ctx context.Context, spec tiers.Spec, id namespac
 		return err
 	}
 	return r.takeStock(ctx, id, v)
+}
+
+// attachReplacement takes in the disk that has replaced a lost one since the backup, if there is one.
+func (r *restorer) attachReplacement(ctx context.Context, spec tiers.Spec, old namespace.Volume, records []namespace.Volume) error {
+	v, marker, err := r.Open.discover(ctx, spec, r.ns.Cluster())
+	if err != nil {
+		return nil //nolint:nilerr // a lost volume need not answer
+	}
+	next := namespace.Volume{ID: namespace.VolumeID(marker.Volume), Name: old.Name, Spec: old.Spec, Added: old.Added}
+	if next.ID <= old.ID || slices.ContainsFunc(records, func(v namespace.Volume) bool { return v.ID == next.ID && v.Name != "" }) {
+		return v.Close()
+	}
+	if err := r.ns.RemoveVolumes([]namespace.Volume{old}, next); err != nil {
+		return errors.Join(err, v.Close())
+	}
+	r.notef("volume %s was replaced after the backup, and its new disk is taken in", old.Name)
+	return r.takeStock(ctx, next.ID, v)
 }
 
 // attachNew takes in a volume that was added after the backup, under the number that it carries.

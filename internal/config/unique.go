@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -21,7 +22,14 @@ type volumeIndex struct {
 
 type claim struct {
 	name string
-	line int
+	line int // zero if it is not from the text that is being read
+}
+
+func (c claim) String() string {
+	if c.line == 0 {
+		return fmt.Sprintf("the volume %q", c.name)
+	}
+	return fmt.Sprintf("the volume %q on line %d", c.name, c.line)
 }
 
 type place struct{ server, path string }
@@ -31,46 +39,50 @@ func newVolumeIndex() volumeIndex {
 }
 
 func (x *volumeIndex) add(e *entry, spec tiers.Spec, l location) {
-	if x.addPlace(e, spec, l) {
-		x.addName(e, spec.Name)
+	at := e.given["url"]
+	err := x.addPlace(spec, l, at.Line)
+	if err == nil {
+		at = cmp.Or(e.given["name"], at)
+		err = x.addName(spec.Name, at.Line)
+	}
+	if err != nil {
+		at.Failf("%v", err)
 	}
 }
 
-func (x *volumeIndex) addName(e *entry, name string) {
-	at, lower := cmp.Or(e.given["name"], e.given["url"]), strings.ToLower(name)
-	other, taken := x.names[lower]
-	switch {
+func (x *volumeIndex) addName(name string, line int) error {
+	lower := strings.ToLower(name)
+	switch other, taken := x.names[lower]; {
 	case checkName(name) != nil:
-		at.Failf("the volume cannot be named %q after its url; add a name", name)
+		return fmt.Errorf("the volume cannot be named %q after its url; add a name", name)
 	case slices.Contains(tierNames, lower) || lower == "writer" || lower == "readers":
-		at.Failf("a volume cannot be called %q, which is a selector in objectives; give it another name", name)
+		return fmt.Errorf("a volume cannot be called %q, which is a selector in objectives; give it another name", name)
+	case taken && other.line == 0:
+		return fmt.Errorf("another volume is called %q; give each its own name", other.name)
 	case taken:
-		at.Failf("the volume on line %d is also called %q; give each its own name", other.line, other.name)
-	default:
-		x.names[lower] = claim{name, at.Line}
+		return fmt.Errorf("the volume on line %d is also called %q; give each its own name", other.line, other.name)
 	}
+	x.names[lower] = claim{name, line}
+	return nil
 }
 
 // addPlace keeps volumes apart: two in one place would pass for two copies where there is one.
-func (x *volumeIndex) addPlace(e *entry, spec tiers.Spec, l location) bool {
-	at, here := e.given["url"], place{l.server(spec.Endpoint), l.path}
+func (x *volumeIndex) addPlace(spec tiers.Spec, l location, line int) error {
+	here := place{l.server(spec.Endpoint), l.path}
 	if other, taken := x.places[here]; taken {
-		at.Failf("%s is also the volume %q on line %d; list it once", spec.URL, other.name, other.line)
-		return false
+		return fmt.Errorf("%s is also %v; list it once", spec.URL, other)
 	}
 	if other, holds := x.above[here]; holds {
-		at.Failf("%s contains the volume %q on line %d; give each its own folder", spec.URL, other.name, other.line)
-		return false
+		return fmt.Errorf("%s contains %v; give each its own folder", spec.URL, other)
 	}
-	own := claim{spec.Name, at.Line}
-	for up := here; up.path != "/"; {
+	own := claim{spec.Name, line}
+	for up := here; up.path != path.Dir(up.path); {
 		up.path = path.Dir(up.path)
 		if other, inside := x.places[up]; inside {
-			at.Failf("%s is inside the volume %q on line %d; give each its own folder", spec.URL, other.name, other.line)
-			return false
+			return fmt.Errorf("%s is inside %v; give each its own folder", spec.URL, other)
 		}
 		x.above[up] = own
 	}
 	x.places[here] = own
-	return true
+	return nil
 }

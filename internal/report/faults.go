@@ -34,8 +34,8 @@ type Version struct {
 
 // Loss lists the files whose current version a lost volume took with it.
 type Loss struct {
-	Volume string     `json:"volume"`
-	Files  []Casualty `json:"files"`
+	Volumes []string   `json:"volumes"`
+	Files   []Casualty `json:"files"`
 }
 
 // Recovery lists the files under a path that are lost, or have an older version.

@@ -33,3 +33,36 @@ type Host struct {
 	State   string   `json:"state" enum:"up,down"`
 	Volumes []string `json:"volumes"`
 }
+
+// Change is the outcome of a command that changes volumes.
+type Change struct {
+	Volumes []string `json:"volumes"`
+	// Done is false if the command was refused for the sake of the files in Left, or if a volume that it
+	// added is not up.
+	Done  bool       `json:"done"`
+	Left  *Remainder `json:"left,omitempty"`
+	Notes []string   `json:"notes"`
+}
+
+// Remainder is the files that still need some volumes.
+type Remainder struct {
+	Files int64 `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// Examples are a few of the files.
+	Examples []Holdup `json:"examples"`
+}
+
+// Holdup is a file, and why it still needs a volume.
+type Holdup struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+// Clearance says how far a pause or a drain has got.
+type Clearance struct {
+	Volumes     []string  `json:"volumes"`
+	PausedUntil time.Time `json:"paused_until,omitzero" doc:"When the first of their pauses ends"`
+	Done        bool      `json:"done" doc:"Paused volumes may be switched off; drained ones may be removed"`
+	Left        Remainder `json:"left"`
+	Ended       string    `json:"ended,omitempty" doc:"Why there is no point in waiting"`
+}

@@ -53,6 +53,7 @@ func (s *Server) startChore(c *chore) {
 }
 
 func (s *Server) startChores() error {
+	s.startFleet()
 	if when := s.config.Backup.Schedule; when != nil && s.config.Backup.To != "" {
 		s.startChore(&chore{
 			name: "backup", schedule: when, last: func() time.Time { return s.LastBackup().Taken },
@@ -108,13 +109,9 @@ func (s *Server) scrubAll(ctx context.Context) error {
 }
 
 func (s *Server) openKeeper() (err error) {
-	opts := backup.Options{Namespace: s.Namespace, Volumes: s.Volumes, Dir: s.config.Data, Log: s.log}
-	for _, m := range s.Volumes.All() {
-		if m.Spec.Name == s.config.Backup.To {
-			opts.To = m
-		}
-	}
-	s.Keeper, err = backup.NewKeeper(opts)
+	s.Keeper, err = backup.NewKeeper(backup.Options{
+		Namespace: s.Namespace, Volumes: s.Volumes, To: s.config.Backup.To, Dir: s.config.Data, Log: s.log,
+	})
 	return err
 }
 
@@ -137,6 +134,7 @@ func (s *Server) describeChores(status *report.Status) {
 	if s.config.Backup.To == "" {
 		status.Warnings = append(status.Warnings, "the metadata is not being backed up; add `backup: {to: VOLUME}` to the configuration")
 	}
+	status.Warnings = append(status.Warnings, s.volumeWarnings()...)
 	for _, c := range s.chores {
 		if err := c.failure.Load(); err != nil && *err != nil {
 			status.Warnings = append(status.Warnings, fmt.Sprintf("the last scheduled %s failed: %v", c.name, *err))
