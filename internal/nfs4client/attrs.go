@@ -2,6 +2,7 @@ package nfs4client
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
@@ -85,9 +86,9 @@ func (a *Attrs) read(r *xdr.Reader, attr nfs4.Attr) {
 	case nfs4.AttrNumLinks:
 		a.Links = r.Uint32()
 	case nfs4.AttrOwner:
-		a.UID = readID(r)
+		a.UID = readOwner(r)
 	case nfs4.AttrOwnerGroup:
-		a.GID = readID(r)
+		a.GID = readOwner(r)
 	case nfs4.AttrRawDev:
 		a.Device = r.Uint64()
 	case nfs4.AttrSpaceAvail:
@@ -133,6 +134,19 @@ func (a *Attrs) readOther(r *xdr.Reader, attr nfs4.Attr) {
 	default: // nothing says how long it is
 		r.Fail(xdr.ErrValue)
 	}
+}
+
+// readOwner maps no names: as on Linux without idmapd, any but root's stands for nobody.
+func readOwner(r *xdr.Reader) uint32 {
+	const nobody = 65534
+	owner := r.String(nfs4.MaxOpaque)
+	if id, err := strconv.ParseUint(owner, 10, 32); err == nil {
+		return uint32(id)
+	}
+	if name, _, _ := strings.Cut(owner, "@"); name == "root" {
+		return 0
+	}
+	return nobody
 }
 
 func readID(r *xdr.Reader) uint32 {

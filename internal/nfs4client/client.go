@@ -29,6 +29,10 @@ type Options struct {
 	Renew time.Duration
 	// NoDelegations declines delegations.
 	NoDelegations bool
+	// Patience bounds the wait for a server that is away or says to try later. Zero is no bound.
+	Patience time.Duration
+	// MustBeUp makes Mount fail at once if it cannot connect.
+	MustBeUp bool
 }
 
 // Client is a mount. Its methods are safe for concurrent use, and take paths below its root.
@@ -37,14 +41,16 @@ type Options struct {
 type Client struct {
 	opts    Options
 	root    Handle
+	ioSize  int             // the most that one READ or WRITE carries
 	ctx     context.Context // ends with the mount
 	stop    context.CancelCauseFunc
 	tasks   sync.WaitGroup
 	session atomic.Pointer[Session]
 	// recovering holds a token while the session is being replaced.
-	recovering chan struct{}
-	owners     atomic.Uint64 // each open has its own
-	returns    atomic.Uint64 // counts layouts given back
+	recovering  chan struct{}
+	owners      atomic.Uint64 // each open has its own
+	spareOwners sync.Pool     // of *string: servers keep a record for each owner, so whole-file calls reuse theirs
+	returns     atomic.Uint64 // counts layouts given back
 
 	mu      sync.Mutex
 	files   map[*File]bool
@@ -62,8 +68,12 @@ func Mount(ctx context.Context, opts Options) (*Client, error) {
 	c.opts.Verifier = cmp.Or(opts.Verifier, rand.Uint64())
 	c.answerCallbacks(&c.opts.Callbacks)
 	lookup := new(Compound).PutRootFH().Lookup(split(opts.Root)...)
-	root := lookup.GetAttr(nfs4.AttrFileHandle, nfs4.AttrLeaseTime)
+	root := lookup.GetAttr(nfs4.AttrFileHandle, nfs4.AttrLeaseTime, nfs4.AttrMaxRead, nfs4.AttrMaxWrite)
 	err := c.recover(ctx, nil)
+	if opts.Minor == 0 && errors.Is(err, nfs4.ErrMinorVersMismatch) {
+		c.opts.Minor = 1
+		err = c.recover(ctx, nil)
+	}
 	if err == nil {
 		err = c.Do(ctx, lookup)
 	}
@@ -71,13 +81,19 @@ func Mount(ctx context.Context, opts Options) (*Client, error) {
 		c.Abandon()
 		return nil, err
 	}
-	c.root = root.Handle
+	if c.root = root.Handle; c.Session().Client.Flags&nfs4.ExchangeUsePNFSMDS == 0 {
+		c.opts.DataServer = nil
+	}
+	c.ioSize = int(min(maxIO, cmp.Or(root.Numbers[nfs4.AttrMaxRead], maxIO), cmp.Or(root.Numbers[nfs4.AttrMaxWrite], maxIO)))
 	c.spawn(func() { c.renew(cmp.Or(opts.Renew, max(root.Lease, time.Second)/3)) })
 	return c, nil
 }
 
 // Root returns the handle of the mounted folder.
 func (c *Client) Root() Handle { return c.root }
+
+// IOSize returns the most that one READ or WRITE carries.
+func (c *Client) IOSize() int { return c.ioSize }
 
 // Session returns the session now in use.
 func (c *Client) Session() *Session { return c.session.Load() }
@@ -152,7 +168,7 @@ func (c *Client) renew(interval time.Duration) {
 // Do runs a compound, across reconnections and restarts and for as long as the server says to wait.
 // After a restart it may run twice.
 func (c *Client) Do(ctx context.Context, compound *Compound) error {
-	return retry(ctx, func() error { return c.try(ctx, compound) })
+	return c.retry(ctx, func() error { return c.try(ctx, compound) })
 }
 
 // try runs a compound once. If the session was lost, it starts another and returns errAgain.
@@ -160,10 +176,18 @@ func (c *Client) try(ctx context.Context, compound *Compound) error {
 	if c.ctx.Err() != nil {
 		return ErrUnmounted
 	}
+	s := c.Session()
+	if len(compound.ops) >= int(s.Fore.MaxOps) {
+		if err := c.shorten(ctx, compound, int(s.Fore.MaxOps)-1); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(c.ctx, func() { cancel(ErrUnmounted) })()
-	s := c.Session()
+	if c.opts.Patience > 0 {
+		defer time.AfterFunc(c.opts.Patience, func() { cancel(context.DeadlineExceeded) }).Stop()
+	}
 	err := s.insist(ctx, compound)
 	if compound.Sequenced.Flags&nfs4.SeqCallbackPathDown != 0 {
 		_ = s.Conn().Do(ctx, new(Compound).BindConnToSession(s.ID)) // if it fails, the flag comes again
@@ -174,7 +198,7 @@ func (c *Client) try(ctx context.Context, compound *Compound) error {
 	return cmp.Or(c.recover(ctx, s), errAgain)
 }
 
-// change runs a compound that must not run twice.
+// change runs a compound that must not run twice within one life of the server.
 func (c *Client) change(ctx context.Context, compound *Compound) error {
 	compound.CacheThis = true
 	return c.Do(ctx, compound)
@@ -194,12 +218,15 @@ func (c *Client) recover(ctx context.Context, lost *Session) error {
 	if lost != nil {
 		lost.Close()
 	}
-	return retry(ctx, func() error {
+	return c.retry(ctx, func() error {
 		if c.ctx.Err() != nil {
 			return ErrUnmounted
 		}
 		err := c.establish(ctx, lost)
 		_, unreachable := errors.AsType[*net.OpError](err)
+		if lost == nil && c.opts.MustBeUp && !isAny(err, nfs4.ErrBadSession, nfs4.ErrStaleClientID) {
+			return err
+		}
 		if unreachable || errors.Is(err, rpc.ErrClosed) || isAny(err, nfs4.ErrBadSession, nfs4.ErrStaleClientID) {
 			return errors.Join(errAgain, err)
 		}

@@ -41,16 +41,22 @@ type Compound struct {
 	Sequenced Sequenced
 
 	ops []operation
+	// inDoubt is set once it has been sent on a connection that then failed.
+	inDoubt bool
 }
 
 type operation struct {
 	op     nfs4.Op
 	args   func(*xdr.Writer)
 	result func(*xdr.Reader)
+	bulk   []byte // follows args; that of a compound's last operation is sent uncopied
 }
 
 // At starts a compound at a file.
-func At(h Handle) *Compound { return new(Compound).PutFH(h) }
+func At(h Handle) *Compound {
+	const usual = 8
+	return (&Compound{ops: make([]operation, 0, usual)}).PutFH(h)
+}
 
 // As sets the credential.
 func (c *Compound) As(cred rpc.Cred) *Compound {
@@ -61,7 +67,7 @@ func (c *Compound) As(cred rpc.Cred) *Compound {
 // Raw appends any operation. Either function may be nil. Result runs only on success, must consume
 // all of the operation's results, and must not keep slices of the Reader.
 func (c *Compound) Raw(op nfs4.Op, args func(*xdr.Writer), result func(*xdr.Reader)) *Compound {
-	c.ops = append(c.ops, operation{op, args, result})
+	c.ops = append(c.ops, operation{op: op, args: args, result: result})
 	return c
 }
 
@@ -75,9 +81,12 @@ func writeOps(w *xdr.Writer, minor uint32, ops []operation) {
 	w.String("")
 	w.Uint32(minor)
 	w.Uint32(uint32(len(ops)))
-	for _, o := range ops {
+	for i, o := range ops {
 		if w.Uint32(uint32(o.op)); o.args != nil {
 			o.args(w)
+		}
+		if i < len(ops)-1 && len(o.bulk) > 0 {
+			w.Fixed(o.bulk)
 		}
 	}
 }
@@ -123,4 +132,15 @@ func readList[T any](r *xdr.Reader, read func(*xdr.Reader) T) (list []T) {
 		list = append(list, read(r))
 	}
 	return list
+}
+
+// then has fn called when the operation that was appended last has succeeded.
+func (c *Compound) then(fn func()) {
+	last := &c.ops[len(c.ops)-1]
+	result := last.result
+	last.result = func(r *xdr.Reader) {
+		if result(r); r.Err() == nil {
+			fn()
+		}
+	}
 }

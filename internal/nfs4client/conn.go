@@ -29,6 +29,8 @@ type Config struct {
 	Fore nfs4.ChannelAttrs
 	// NoBackChannel leaves the server with no way to call.
 	NoBackChannel bool
+	// Connections is how many a session spreads its slots over; by default, one.
+	Connections int
 }
 
 // Conn is a connection to a server.
@@ -58,7 +60,12 @@ func (c *Conn) Do(ctx context.Context, compound *Compound) error {
 }
 
 func (c *Conn) send(ctx context.Context, cred *rpc.Cred, ops []operation) (failure error) {
+	var bulk []byte
+	if len(ops) > 0 {
+		bulk = ops[len(ops)-1].bulk
+	}
 	err := c.Call(ctx, rpc.Call{
+		Bulk:    bulk,
 		Program: nfs4.Program, Version: nfs4.Version, Procedure: nfs4.ProcCompound, Cred: *cmp.Or(cred, &c.config.Cred),
 		Args:   func(w *xdr.Writer) { writeOps(w, cmp.Or(c.config.Minor, 2), ops) },
 		Result: func(r *xdr.Reader) { failure = readResults(r, ops) },

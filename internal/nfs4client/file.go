@@ -4,18 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 )
 
-// maxIO bounds one READ or WRITE.
-const maxIO = 1 << 20
+const (
+	// maxIO bounds one READ or WRITE.
+	maxIO = 1 << 20
+	// Window is how many READs or WRITEs one stream keeps in flight.
+	Window = 8
+)
 
 // File is an open file.
 type File struct {
@@ -27,6 +34,8 @@ type File struct {
 	access  nfs4.Share
 	stable  bool
 	stateID atomic.Pointer[nfs4.StateID]
+	// noLayout is set once asking for a layout has proved to be in vain.
+	noLayout atomic.Bool
 }
 
 // Open opens a file. Of package os's flags it heeds the access mode, O_CREATE, O_EXCL, O_TRUNC and O_SYNC.
@@ -41,9 +50,10 @@ func (c *Client) Open(ctx context.Context, name string, flags int, mode uint32) 
 	}
 	open.CacheThis = true
 	returns := c.returns.Load()
-	err := retry(ctx, func() error {
-		if err := c.try(ctx, open); !failedAt(err, nfs4.OpLayoutGet) {
-			return err
+	var refusal error
+	err := c.retry(ctx, func() error {
+		if refusal = c.try(ctx, open); !failedAt(refusal, nfs4.OpLayoutGet) {
+			return refusal
 		}
 		return nil // the first I/O asks again
 	})
@@ -52,8 +62,15 @@ func (c *Client) Open(ctx context.Context, name string, flags int, mode uint32) 
 	}
 	f := &File{Opened: *attrs, node: c.acquire(*handle), owner: args.Owner, access: args.Access, stable: flags&os.O_SYNC != 0}
 	f.stateID.Store(&opened.StateID)
-	c.locked(func() { c.files[f] = true })
+	f.noLayout.Store(c.opts.DataServer == nil || neverALayout(refusal))
+	c.locked(func() {
+		c.files[f] = true
+		f.countOpen(f, 1)
+	})
 	f.adopt(opened, attrs, layout, returns)
+	if err == nil && args.How == nfs4.CreateExclusive41 && holdsVerifier(opened.Set) {
+		err = f.SetAttr(ctx, NewAttrs{Atime: new(time.Time), Mtime: new(time.Time)})
+	}
 	if err == nil && flags&os.O_TRUNC != 0 && !args.Create {
 		err = f.Truncate(ctx, 0)
 	}
@@ -75,12 +92,17 @@ func (c *Client) openArgs(name string, flags int, mode uint32) OpenArgs {
 		a.Want = nfs4.WantNone
 	}
 	a.Create, a.Attrs.Mode = flags&os.O_CREATE != 0, &mode
-	if flags&os.O_EXCL != 0 {
+	if a.Create && flags&os.O_EXCL != 0 {
 		a.How, a.Verifier = nfs4.CreateExclusive41, rand.Uint64()
 	} else if flags&os.O_TRUNC != 0 {
 		a.Attrs.Size = new(int64(0))
 	}
 	return a
+}
+
+// holdsVerifier reports whether an exclusive create has left its verifier in the file's times.
+func holdsVerifier(set nfs4.Bitmap) bool {
+	return !set.And(nfs4.NewBitmap(nfs4.AttrTimeAccess, nfs4.AttrTimeModify, nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet)).Empty()
 }
 
 func modeFor(access nfs4.Share) nfs4.IOMode {
@@ -125,7 +147,7 @@ func (f *File) Do(ctx context.Context, build func(c *Compound, open nfs4.StateID
 	if err := f.Sync(ctx); err != nil {
 		return err
 	}
-	return retry(ctx, func() error { return f.try(ctx, build) })
+	return f.client.retry(ctx, func() error { return f.try(ctx, build) })
 }
 
 // Stat describes the file, with this client's own writes.
@@ -153,11 +175,39 @@ func (f *File) ReadAt(ctx context.Context, p []byte, offset int64) (n int, err e
 	if err := f.Datasync(ctx); err != nil {
 		return 0, err
 	}
+	size := f.client.ioSize
+	if len(p) <= size {
+		return f.readPart(ctx, p, offset)
+	}
+	var mu sync.Mutex // guards next, n and err
+	var readers sync.WaitGroup
+	next, n := 0, len(p)
+	for range min(Window, (len(p)+size-1)/size) {
+		readers.Go(func() {
+			mu.Lock()
+			defer mu.Unlock()
+			for next < n {
+				start, part := next, p[next:min(next+size, len(p))]
+				next += size
+				mu.Unlock()
+				got, failure := f.readPart(ctx, part, offset+int64(start))
+				if mu.Lock(); got < len(part) && start+got < n {
+					n, err = start+got, failure
+				}
+			}
+		})
+	}
+	readers.Wait()
+	return n, err
+}
+
+func (f *File) readPart(ctx context.Context, p []byte, offset int64) (n int, err error) {
 	for eof := false; n < len(p) && !eof && err == nil; {
-		err = retry(ctx, func() (err error) {
+		err = f.client.retry(ctx, func() (err error) {
 			var got int
-			got, eof, err = f.readSome(ctx, p[n:min(n+maxIO, len(p))], offset+int64(n))
-			n += got
+			if got, eof, err = f.readSome(ctx, p[n:], offset+int64(n)); err == nil {
+				n += got
+			}
 			return err
 		})
 	}
@@ -169,8 +219,13 @@ func (f *File) readSome(ctx context.Context, p []byte, offset int64) (n int, eof
 		return n, n < len(p), err
 	}
 	var data *Data
-	err = f.try(ctx, func(c *Compound, open nfs4.StateID) { data = c.Read(open, uint64(offset), uint32(len(p))) })
-	return copy(p, data.Bytes), data.EOF, err
+	err = f.try(ctx, func(c *Compound, open nfs4.StateID) {
+		data = c.read(open, uint64(offset), uint32(len(p)), func(got []byte) []byte { return p[:copy(p, got)] })
+	})
+	if err == nil && len(data.Bytes) == 0 && !data.EOF {
+		err = io.ErrNoProgress
+	}
+	return len(data.Bytes), data.EOF, err
 }
 
 // ReadAll reads from the start of the file to its end.
@@ -190,14 +245,16 @@ func (f *File) Close(ctx context.Context) error {
 	err := f.Sync(ctx)
 	var open, last bool
 	c.locked(func() {
-		open = c.files[f]
-		delete(c.files, f)
+		if open = c.files[f]; open {
+			delete(c.files, f)
+			f.countOpen(f, -1)
+		}
+		last = f.opens == 0
 	})
 	if !open {
 		return os.ErrClosed
 	}
 	defer c.release(f.node)
-	last = !slices.ContainsFunc(c.openFiles(), func(other *File) bool { return other.node == f.node })
 	f.closing(ctx, f, last)
 	return errors.Join(err, f.end(ctx))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/terracefs/terrace/internal/nfs4"
@@ -20,6 +19,10 @@ type DataServer interface {
 	Commit(ctx context.Context, m Mirror) (verifier uint64, err error)
 }
 
+// ErrBarred is how a DataServer says that it will never serve this process. That is no fault of
+// the volume's, so it is not reported, and the file's I/O goes through the mds.
+var ErrBarred = errors.New("the data server does not serve this process")
+
 // errNoLayout sends I/O through the mds.
 var errNoLayout = errors.New("no layout")
 
@@ -31,11 +34,24 @@ type heldLayout struct {
 	write         *Mirror
 	// written is the end of what has been written since the last LAYOUTCOMMIT.
 	written int64
+	// faults are reported when it is returned.
+	faults []Fault
+	// aborted ends when a recall has waited long enough for the calls in flight.
+	aborted context.Context
+}
+
+func (l *heldLayout) allows(mode nfs4.IOMode) bool {
+	return l != nil && (mode == nfs4.IORead || l.write != nil)
+}
+
+// neverALayout reports whether a refusal will hold for as long as the file is open, most likely.
+func neverALayout(err error) bool {
+	return isAny(err, nfs4.ErrLayoutUnavailable, nfs4.ErrUnknownLayoutType, nfs4.ErrNotSupp)
 }
 
 func sameState(a, b nfs4.StateID) bool { return a.Boot == b.Boot && a.Serial == b.Serial }
 
-// The methods of node in this file need its mu.
+// The methods of node in this file need its mu, held alone.
 
 func (n *node) held() *heldLayout {
 	if n.layout != nil && n.layout.clientID != n.client.Session().Client.ClientID {
@@ -46,7 +62,9 @@ func (n *node) held() *heldLayout {
 
 func (n *node) keep(got *Layout) {
 	if l := n.held(); l == nil || !sameState(l.stateID, got.StateID) {
-		n.layout = &heldLayout{clientID: n.client.Session().Client.ClientID, stateID: got.StateID}
+		aborted, abort := context.WithCancel(context.Background())
+		n.abort.Store(&abort)
+		n.layout = &heldLayout{clientID: n.client.Session().Client.ClientID, stateID: got.StateID, aborted: aborted}
 	}
 	l := n.layout
 	l.stateID.Seq, l.returnOnClose = max(l.stateID.Seq, got.StateID.Seq), l.returnOnClose || got.ReturnOnClose
@@ -56,15 +74,11 @@ func (n *node) keep(got *Layout) {
 	}
 }
 
-// layoutFor returns a layout that allows a mode, asking once if need be.
-func (f *File) layoutFor(ctx context.Context, mode nfs4.IOMode) (*heldLayout, error) {
-	usable := func(l *heldLayout) bool { return l != nil && (mode == nfs4.IORead || l.write != nil) }
+// getLayout makes sure of a layout that allows a mode, asking once if need be.
+func (f *File) getLayout(ctx context.Context, mode nfs4.IOMode) error {
 	l := f.held()
-	if usable(l) {
-		return l, nil
-	}
-	if f.client.opts.DataServer == nil {
-		return nil, errNoLayout
+	if l.allows(mode) {
+		return nil
 	}
 	var got *Layout
 	var err error
@@ -77,28 +91,40 @@ func (f *File) layoutFor(ctx context.Context, mode nfs4.IOMode) (*heldLayout, er
 			f.layout, err = nil, errAgain
 		}
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		f.keep(got)
-	} else if !isAny(err, nfs4.ErrLayoutUnavailable, nfs4.ErrBadLayout, nfs4.ErrTooSmall, nfs4.ErrUnknownLayoutType) {
-		return nil, err
+	case neverALayout(err):
+		f.noLayout.Store(true)
+	case !isAny(err, nfs4.ErrBadLayout, nfs4.ErrTooSmall):
+		return err
 	}
-	if !usable(f.held()) {
-		return nil, errNoLayout
+	if !f.held().allows(mode) {
+		return errNoLayout
 	}
-	return f.layout, nil
+	return nil
 }
 
-// onMirror runs one call to a data server, and describes its failure.
-func (c *Client) onMirror(ctx context.Context, m Mirror, op nfs4.Op, call func(DataServer) error) *Fault {
-	server, err := c.dataServer(ctx, m.Device)
+// onMirror runs one call to a data server, and notes a fault in the layout. The caller holds or shares mu.
+func (n *node) onMirror(ctx context.Context, l *heldLayout, m Mirror, op nfs4.Op, call func(context.Context, DataServer) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.aborted, cancel)()
+	server, err := n.client.dataServer(ctx, m.Device)
 	if err == nil {
-		err = call(server)
+		err = call(ctx, server)
 	}
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, ErrBarred) {
+		return err
 	}
 	status, _ := errors.AsType[nfs4.Status](err)
-	return &Fault{m.Device, cmp.Or(status, nfs4.ErrNXIO), op}
+	fault := Fault{m.Device, cmp.Or(status, nfs4.ErrNXIO), op}
+	n.book.Lock()
+	defer n.book.Unlock()
+	if !slices.Contains(l.faults, fault) {
+		l.faults = append(l.faults, fault)
+	}
+	return err
 }
 
 func (c *Client) dataServer(ctx context.Context, id DeviceID) (server DataServer, err error) {
@@ -119,49 +145,15 @@ func (c *Client) dataServer(ctx context.Context, id DeviceID) (server DataServer
 	return server, err
 }
 
-// fail returns the layout with a report, and asks for another try.
-func (n *node) fail(ctx context.Context, faults ...Fault) error {
-	n.giveBack(ctx, n.layout.stateID, faults...)
-	if n.client.ctx.Err() != nil {
-		return ErrUnmounted
-	}
-	return fmt.Errorf("%w: a data server answered with status %d", errAgain, uint32(faults[0].Status))
-}
-
-func (f *File) readDirect(ctx context.Context, p []byte, offset int64) (n int, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	l, err := f.layoutFor(ctx, nfs4.IORead)
-	if err != nil {
-		return 0, err
-	}
-	var faults []Fault
-	for _, m := range l.read {
-		fault := f.client.onMirror(ctx, m, nfs4.OpRead, func(ds DataServer) (err error) {
-			n, err = ds.Read(ctx, m, p, offset)
-			return err
-		})
-		if fault == nil {
-			if len(faults) > 0 {
-				f.giveBack(ctx, l.stateID, faults...)
-			}
-			return n, nil
-		}
-		faults = append(faults, *fault)
-	}
-	return 0, f.fail(ctx, faults...)
-}
-
 // giveBack returns the layout with a stateid, whether or not it is held. What cannot be committed
 // first is sent again by the next sync.
-func (n *node) giveBack(ctx context.Context, id nfs4.StateID, faults ...Fault) {
+func (n *node) giveBack(ctx context.Context, id nfs4.StateID) {
 	defer n.client.returns.Add(1)
+	var faults []Fault
 	if l := n.held(); l != nil && sameState(l.stateID, id) {
-		if fault := n.commitDirect(ctx, l); fault != nil {
-			faults = append(faults, *fault)
-		}
+		_ = n.commitDirect(ctx, l)
 		_ = n.commitLayout(ctx) // the mds learns the size from the volume in any case
-		id.Seq, n.layout = max(id.Seq, l.stateID.Seq), nil
+		id.Seq, n.layout, faults = max(id.Seq, l.stateID.Seq), nil, l.faults
 	}
 	// The server is ahead by the grants that came with an OPEN and were dropped.
 	for ; ; id.Seq++ {
@@ -175,7 +167,7 @@ func (n *node) giveBack(ctx context.Context, id nfs4.StateID, faults ...Fault) {
 
 // commitLayout tells the mds of the writes by layout. Like Linux, it never does so after a restart.
 func (n *node) commitLayout(ctx context.Context) error {
-	return retry(ctx, func() error {
+	return n.client.retry(ctx, func() error {
 		l := n.held()
 		if l == nil || l.written == 0 {
 			return nil

@@ -4,9 +4,14 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 )
+
+// recallPatience is how long a recall waits for calls to data servers.
+const recallPatience = 2 * time.Second
 
 // node is what a client holds on one file, whichever opens it came by.
 type node struct {
@@ -14,15 +19,25 @@ type node struct {
 	handle Handle
 
 	// Client.mu guards these.
-	users     int
-	delegated *delegation
+	users          int
+	opens, writers int
+	delegated      *delegation
 
-	// writing orders writes and syncs. It is held while the mds may be waiting for a recall.
-	writing sync.Mutex
-	// mu is held to get, use or return the layout, so a recall waits for the I/O in flight.
-	mu       sync.Mutex
-	layout   *heldLayout
-	unstable []*write
+	// writing is shared by writes, and held alone by a sync. It is held while the mds may be
+	// waiting for a recall.
+	writing sync.RWMutex
+	// dirty says that unstable may hold something.
+	dirty atomic.Bool
+	// mu is shared to use the layout and held alone to get or return it, so a recall waits for the
+	// I/O in flight.
+	mu     sync.RWMutex
+	layout *heldLayout
+	// abort ends the calls to data servers under the latest layout.
+	abort atomic.Pointer[context.CancelFunc]
+	// book lets those who share mu add to unstable, and to what the layout records.
+	book          sync.Mutex
+	unstable      []*write
+	unstableBytes int
 }
 
 type delegation struct {
@@ -40,6 +55,13 @@ func (c *Client) acquire(h Handle) (n *node) {
 		n.users++
 	})
 	return n
+}
+
+// countOpen adds or takes away an open. The caller holds Client.mu.
+func (n *node) countOpen(f *File, by int) {
+	if n.opens += by; f.access&nfs4.ShareWrite != 0 {
+		n.writers += by
+	}
 }
 
 func (c *Client) release(n *node) {
@@ -138,6 +160,10 @@ func (c *Client) recallLayout(h Handle, id nfs4.StateID, _ nfs4.IOMode) nfs4.Sta
 	c.spawn(func() {
 		n := c.acquire(h)
 		defer c.release(n)
+		if abort := n.abort.Load(); abort != nil { // a silent data server must not hold up the return
+			late := time.AfterFunc(recallPatience, *abort)
+			defer late.Stop()
+		}
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.giveBack(c.ctx, id)

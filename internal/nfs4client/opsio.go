@@ -16,11 +16,16 @@ type Data struct {
 
 // Read reads through the server.
 func (c *Compound) Read(sid nfs4.StateID, offset uint64, count uint32) *Data {
+	return c.read(sid, offset, count, bytes.Clone)
+}
+
+// read passes the bytes to keep, which must copy them.
+func (c *Compound) read(sid nfs4.StateID, offset uint64, count uint32, keep func([]byte) []byte) *Data {
 	return typed(c, nfs4.OpRead, func(w *xdr.Writer) {
 		sid.Write(w)
 		w.Uint64(offset)
 		w.Uint32(count)
-	}, func(r *xdr.Reader) Data { return Data{r.Bool(), bytes.Clone(r.Opaque(int(min(count, rpc.MaxRecord))))} })
+	}, func(r *xdr.Reader) Data { return Data{r.Bool(), keep(r.Opaque(int(min(count, rpc.MaxRecord))))} })
 }
 
 // Written is the result of WRITE or COPY.
@@ -32,12 +37,14 @@ type Written struct {
 
 // Write writes through the server, as durably as stable says, such as nfs4.FileSync.
 func (c *Compound) Write(sid nfs4.StateID, offset uint64, stable uint32, p []byte) *Written {
-	return typed(c, nfs4.OpWrite, func(w *xdr.Writer) {
+	written := typed(c, nfs4.OpWrite, func(w *xdr.Writer) {
 		sid.Write(w)
 		w.Uint64(offset)
 		w.Uint32(stable)
-		w.Opaque(p)
+		w.Uint32(uint32(len(p)))
 	}, func(r *xdr.Reader) Written { return Written{uint64(r.Enum(uint32(len(p)))), r.Uint32(), r.Uint64()} })
+	c.ops[len(c.ops)-1].bulk = p
+	return written
 }
 
 // Commit makes all writes to the file durable, and yields the verifier.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path"
+	"slices"
 	"strings"
 
 	"github.com/terracefs/terrace/internal/nfs4"
@@ -19,6 +19,27 @@ func split(name string) []string {
 
 // At starts a compound at a path. Symlinks are not followed.
 func (c *Client) At(name string) *Compound { return At(c.root).Lookup(split(name)...) }
+
+// shorten replaces the start of a compound's paths by handles, until it has at most limit operations.
+func (c *Client) shorten(ctx context.Context, compound *Compound, limit int) error {
+	for i := 0; len(compound.ops) > limit && i < len(compound.ops); {
+		end := i + 1
+		for end < min(len(compound.ops), i+limit-1) && compound.ops[end].op == nfs4.OpLookup {
+			end++
+		}
+		if compound.ops[i].op != nfs4.OpPutFH || end == i+1 {
+			i++
+			continue
+		}
+		walk := Compound{Cred: compound.Cred, ops: slices.Clone(compound.ops[i:end])}
+		reached := walk.GetFH()
+		if err := c.Do(ctx, &walk); err != nil {
+			return err
+		}
+		compound.ops = slices.Replace(compound.ops, i, end, At(*reached).ops...)
+	}
+	return nil
+}
 
 // Stat describes a file, with this client's own writes.
 func (c *Client) Stat(ctx context.Context, name string) (Attrs, error) {
@@ -43,12 +64,17 @@ func (c *Client) SetAttr(ctx context.Context, name string, attrs NewAttrs) error
 	if err != nil {
 		return err
 	}
-	set := At(now.Handle)
+	return c.SetAttrOf(ctx, now.Handle, attrs)
+}
+
+// SetAttrOf changes the attributes of a file that Stat has just described.
+func (c *Client) SetAttrOf(ctx context.Context, h Handle, attrs NewAttrs) error {
+	set := At(h)
 	set.SetAttr(nfs4.AnonymousStateID, attrs)
 	if err := c.change(ctx, set); err != nil {
 		return err
 	}
-	n := c.acquire(now.Handle)
+	n := c.acquire(h)
 	defer c.release(n)
 	n.attrsSet(attrs)
 	return nil
@@ -57,39 +83,6 @@ func (c *Client) SetAttr(ctx context.Context, name string, attrs NewAttrs) error
 // Truncate sets the size of a file that need not be open.
 func (c *Client) Truncate(ctx context.Context, name string, size int64) error {
 	return c.SetAttr(ctx, name, NewAttrs{Size: &size})
-}
-
-// Mkdir makes a folder.
-func (c *Client) Mkdir(ctx context.Context, name string, mode uint32) error {
-	dir, base := path.Split(name)
-	create := c.At(dir)
-	create.Create(CreateArgs{Type: Dir, Name: base, Attrs: NewAttrs{Mode: &mode}})
-	return c.change(ctx, create)
-}
-
-// Remove deletes a name, or an empty folder. A file that is open lasts until it is closed.
-func (c *Client) Remove(ctx context.Context, name string) error {
-	dir, base := path.Split(name)
-	remove := c.At(dir)
-	remove.Remove(base)
-	return c.change(ctx, remove)
-}
-
-// Rename moves a name, replacing what has the new one.
-func (c *Client) Rename(ctx context.Context, from, to string) error {
-	fromDir, fromBase := path.Split(from)
-	toDir, toBase := path.Split(to)
-	rename := c.At(fromDir).SaveFH().PutFH(c.root).Lookup(split(toDir)...)
-	rename.Rename(fromBase, toBase)
-	return c.change(ctx, rename)
-}
-
-// Link gives a file another name.
-func (c *Client) Link(ctx context.Context, existing, name string) error {
-	dir, base := path.Split(name)
-	link := c.At(existing).SaveFH().PutFH(c.root).Lookup(split(dir)...)
-	link.Link(base)
-	return c.change(ctx, link)
 }
 
 // ReadDir lists a folder. The server may leave out attributes that are not up to date.

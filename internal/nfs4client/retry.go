@@ -47,14 +47,21 @@ func passing(err error) bool {
 }
 
 // retry runs fn until its outcome is not one that will pass.
-func retry(ctx context.Context, fn func() error) error {
-	for wait := new(backoff); ; {
-		err := fn()
-		if !passing(err) {
-			return err
-		}
-		if err := wait.pause(ctx, err); err != nil {
+func (c *Client) retry(ctx context.Context, fn func() error) error {
+	err := fn()
+	if !passing(err) {
+		return err
+	}
+	waiting := ctx
+	if c.opts.Patience > 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, c.opts.Patience)
+		defer cancel()
+	}
+	for wait := new(backoff); passing(err); err = fn() {
+		if err := wait.pause(waiting, err); err != nil {
 			return err
 		}
 	}
+	return err
 }

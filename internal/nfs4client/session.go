@@ -19,8 +19,8 @@ type Session struct {
 	Client Exchanged
 
 	free    chan *slot
-	conn    atomic.Pointer[Conn]
-	dialing sync.Mutex // held to replace conn
+	conns   []atomic.Pointer[Conn] // all but the first are nil until a slot needs them
+	dialing sync.Mutex             // held to replace one
 }
 
 type slot struct {
@@ -67,7 +67,8 @@ func (c *Conn) NewSession(ctx context.Context) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{Created: *created, Client: *client, free: make(chan *slot, min(created.Fore.Slots, cmp.Or(fore.Slots, 64)))}
-	s.conn.Store(c)
+	s.conns = make([]atomic.Pointer[Conn], max(c.config.Connections, 1))
+	s.conns[0].Store(c)
 	for id := range cap(s.free) {
 		s.free <- &slot{id: uint32(id)}
 	}
@@ -87,25 +88,37 @@ func resend(ctx context.Context, config Config, compound *Compound) error {
 	return conn.Do(ctx, compound)
 }
 
-// Conn returns the connection that the session now uses.
-func (s *Session) Conn() *Conn { return s.conn.Load() }
+// Conn returns the first of the connections that the session now uses.
+func (s *Session) Conn() *Conn { return s.conns[0].Load() }
 
-// Close drops the connection and tells the server nothing, as a client that dies.
+func (s *Session) connOf(c *Compound) *atomic.Pointer[Conn] {
+	return &s.conns[int(c.Sequenced.Slot)%len(s.conns)]
+}
+
+// Close drops the connections and tells the server nothing, as a client that dies.
 func (s *Session) Close() {
 	s.dialing.Lock()
 	defer s.dialing.Unlock()
-	s.Conn().Close()
+	for i := range s.conns {
+		if conn := s.conns[i].Load(); conn != nil {
+			conn.Close()
+		}
+	}
 }
 
-// Reconnect replaces the connection if it has ended, and binds the back channel to the new one.
-func (s *Session) Reconnect(ctx context.Context) error {
-	s.dialing.Lock()
-	defer s.dialing.Unlock()
-	old := s.Conn()
-	if old.Err() == nil {
+// Reconnect replaces the first connection if it has ended, and binds the back channel to the new one.
+func (s *Session) Reconnect(ctx context.Context) error { return s.reconnect(ctx, &s.conns[0]) }
+
+func (s *Session) reconnect(ctx context.Context, place *atomic.Pointer[Conn]) error {
+	if old := place.Load(); old != nil && old.Err() == nil {
 		return nil
 	}
-	conn, err := Dial(ctx, old.config)
+	s.dialing.Lock()
+	defer s.dialing.Unlock()
+	if old := place.Load(); old != nil && old.Err() == nil {
+		return nil
+	}
+	conn, err := Dial(ctx, s.Conn().config)
 	if err != nil {
 		return err
 	}
@@ -113,7 +126,7 @@ func (s *Session) Reconnect(ctx context.Context) error {
 		conn.Close()
 		return err
 	}
-	s.conn.Store(conn)
+	place.Store(conn)
 	return nil
 }
 
@@ -124,9 +137,9 @@ func (s *Session) Do(ctx context.Context, c *Compound) error {
 
 // Replay sends a compound on the slot and with the sequence number in its Sequenced field.
 func (s *Session) Replay(ctx context.Context, c *Compound) error {
-	var head Compound
+	head := Compound{ops: make([]operation, 0, 1+len(c.ops))}
 	got := head.Sequence(s.ID, c.Sequenced.Slot, c.Sequenced.Sequence, c.CacheThis)
-	err := s.Conn().send(ctx, c.Cred, append(head.ops, c.ops...))
+	err := cmp.Or(s.connOf(c).Load(), s.Conn()).send(ctx, c.Cred, append(head.ops, c.ops...))
 	c.Sequenced.Flags = got.Flags
 	return err
 }
@@ -162,17 +175,19 @@ func (s *Session) inSlot(ctx context.Context, c *Compound, send func(context.Con
 func (s *Session) insist(ctx context.Context, c *Compound) error {
 	return s.inSlot(ctx, c, func(ctx context.Context, c *Compound) error {
 		for wait := new(backoff); ; {
-			err := s.Replay(ctx, c)
-			if errors.Is(err, rpc.ErrClosed) {
-				if err = s.Reconnect(ctx); err == nil {
-					continue
-				} else if errors.Is(err, nfs4.ErrBadSession) {
-					return err
-				}
-			} else if !failedAt(err, nfs4.OpSequence) || !errors.Is(err, nfs4.ErrDelay) { // or it is still running
+			err := s.reconnect(ctx, s.connOf(c))
+			if errors.Is(err, nfs4.ErrBadSession) {
 				return err
 			}
-			if err := wait.pause(ctx, nil); err != nil {
+			if err == nil {
+				err = s.Replay(ctx, c)
+				running := failedAt(err, nfs4.OpSequence) && errors.Is(err, nfs4.ErrDelay)
+				if !running && !errors.Is(err, rpc.ErrClosed) {
+					return err
+				}
+				c.inDoubt = true
+			}
+			if err := wait.pause(ctx, err); err != nil {
 				return err
 			}
 		}

@@ -1,0 +1,166 @@
+// Package client reads and writes a Terrace share from a Go program, with no mount and no root.
+//
+// It speaks NFSv4.2 or 4.1, so other servers work too. A Client is an [fs.FS], and names are as in
+// that package: slash-separated and relative to the share, which is ".". They need not be UTF-8.
+// Symlinks are followed within the share; one that leads out of it gives EXDEV.
+//
+// Errors are [*fs.PathError]s that wrap the [syscall.Errno] which a mount would give.
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/rpc"
+)
+
+const (
+	defaultPort        = "2049"
+	defaultConnections = 4
+	maxConnections     = 16
+	defaultTimeout     = 3 * time.Minute
+	dialTimeout        = 10 * time.Second
+	slots              = 128
+)
+
+// Options adjust a Client. The zero value suits most programs.
+type Options struct {
+	// Connections is how many TCP connections share the calls to the server: 4 by default, 16 at most.
+	Connections int
+	// Timeout is how long a call waits for a server that is away or says to try later, before it
+	// fails with ETIMEDOUT. The default, three minutes, outlasts a restart and its grace period.
+	Timeout time.Duration
+	// ThroughServer sends every byte through the server: no layouts and no same-host bypass.
+	ThroughServer bool
+	// MinorVersion is 1 for NFSv4.1 or 2 for NFSv4.2. By default it is the highest that the server has.
+	MinorVersion int
+}
+
+// Client is a connection to one share, as the user who runs the program. It is safe for concurrent use.
+type Client struct {
+	mount *nfs4client.Client
+	ctx   context.Context // never ends: closing the mount is what ends calls
+	umask fs.FileMode
+
+	mu    sync.Mutex
+	files map[*File]struct{} // nil once the Client is closed
+}
+
+var (
+	_ fs.StatFS     = (*Client)(nil)
+	_ fs.ReadDirFS  = (*Client)(nil)
+	_ fs.ReadFileFS = (*Client)(nil)
+	_ fs.ReadLinkFS = (*Client)(nil)
+)
+
+// Dial connects to a share, or to a folder in one, such as "ai" or "/ai/runs". The address is a host
+// with an optional port. The context bounds only the call to Dial.
+func Dial(ctx context.Context, address, share string, opts Options) (*Client, error) {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		address = net.JoinHostPort(strings.Trim(address, "[]"), defaultPort)
+	}
+	fail := func(err error) (*Client, error) {
+		return nil, &fs.PathError{Op: "dial", Path: address + ":/" + strings.TrimPrefix(share, "/"), Err: err}
+	}
+	if err := opts.check(); err != nil {
+		return fail(err)
+	}
+	c := &Client{ctx: context.Background(), umask: umask(), files: make(map[*File]struct{})}
+	var unprivileged atomic.Bool
+	config := opts.forMount(share)
+	config.Dial = func(ctx context.Context) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		nc, err := rpc.Dial(ctx, address)
+		if err == nil && nc.LocalAddr().(*net.TCPAddr).Port > rpc.LastReserved {
+			unprivileged.Store(true)
+		}
+		return nc, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, config.Patience)
+	defer cancel()
+	var err error
+	if c.mount, err = nfs4client.Mount(ctx, config); err != nil {
+		return fail(explainRefusal(err, unprivileged.Load()))
+	}
+	return c, nil
+}
+
+func (o Options) check() error {
+	switch {
+	case o.Connections < 0 || o.Connections > maxConnections:
+		return fmt.Errorf("%w: Connections must be from 0 to %d", syscall.EINVAL, maxConnections)
+	case o.MinorVersion < 0 || o.MinorVersion > 2:
+		return fmt.Errorf("%w: MinorVersion must be 0, 1 or 2", syscall.EINVAL)
+	case o.Timeout < 0:
+		return fmt.Errorf("%w: Timeout is negative", syscall.EINVAL)
+	}
+	return nil
+}
+
+func (o Options) forMount(share string) nfs4client.Options {
+	host, _ := os.Hostname()
+	cred := rpc.Cred{Flavor: rpc.AuthSys, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Machine: host}
+	groups, _ := os.Getgroups()
+	for _, gid := range groups {
+		cred.Groups = append(cred.Groups, uint32(gid))
+	}
+	return nfs4client.Options{
+		Config: nfs4client.Config{
+			Minor: uint32(o.MinorVersion), Cred: cred, Owner: "terrace-client " + rand.Text() + " " + host,
+			Fore: nfs4.ChannelAttrs{Slots: slots}, Connections: cmp.Or(o.Connections, defaultConnections),
+		},
+		Root: share, NoDelegations: true, MustBeUp: true, Patience: cmp.Or(o.Timeout, defaultTimeout),
+	}
+}
+
+// umask reads the process's, which the system call cannot do without changing it.
+func umask() fs.FileMode {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "\nUmask:\t")
+	octal, _, _ := strings.Cut(rest, "\n")
+	if mask, err := strconv.ParseUint(octal, 8, 9); err == nil {
+		return fs.FileMode(mask)
+	}
+	return 0o022
+}
+
+// Close closes the files that are still open, which makes their writes durable, and disconnects.
+// A Client that is never closed delays the server's next start by one lease.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	files, closed := slices.Collect(maps.Keys(c.files)), c.files == nil
+	c.files = nil
+	c.mu.Unlock()
+	if closed {
+		return pathError("close", ".", fs.ErrClosed)
+	}
+	var failures []error
+	for _, f := range files {
+		if err := f.Close(); !errors.Is(err, fs.ErrClosed) {
+			failures = append(failures, err)
+		}
+	}
+	// Nothing is at stake from here on: a server that does not hear of this forgets the client by itself.
+	const farewell = 2 * time.Second
+	ctx, cancel := context.WithTimeout(c.ctx, farewell)
+	defer cancel()
+	_ = c.mount.Unmount(ctx)
+	return errors.Join(failures...)
+}
