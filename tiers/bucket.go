@@ -18,6 +18,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -35,9 +36,11 @@ type bucket struct {
 	marker       Marker
 	transport    *http.Transport
 	data, probes *minio.Core
+	memory       *semaphore.Weighted // for the parts of all uploads
 
 	verified      atomic.Bool // the last look at the marker found it
 	unconditional atomic.Bool // the service does not know If-None-Match
+	needsMD5      atomic.Bool // it refuses parts without Content-MD5, as under Object Lock
 	closed        atomic.Bool
 }
 
@@ -51,7 +54,7 @@ func openBucket(spec Spec, u *url.URL, marker Marker) (Volume, error) {
 		return nil, errors.New("its endpoint must be https://HOST[:PORT] or http://HOST[:PORT]")
 	}
 	b := &bucket{
-		name: spec.Name, bucket: u.Host, marker: marker,
+		name: spec.Name, bucket: u.Host, marker: marker, memory: semaphore.NewWeighted(partMemory),
 		prefix: strings.TrimPrefix(strings.Trim(u.Path, "/")+"/", "/"),
 		region: cmp.Or(spec.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
 	}
@@ -173,7 +176,7 @@ func (b *bucket) Claim(ctx context.Context) (Space, error) {
 	for _, err := range b.keys(ctx) {
 		return Space{}, b.wrap(cmp.Or(err, errNotEmpty))
 	}
-	if err := b.putWhole(ctx, b.prefix+markerName, b.marker.encode(), func() {}); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := b.putWhole(ctx, b.prefix+markerName, b.marker.encode(), nil); err != nil && !errors.Is(err, fs.ErrExist) {
 		return Space{}, b.wrap(err)
 	}
 	return b.Probe(ctx)

@@ -1,47 +1,24 @@
 package tiers
 
 import (
-	"bytes"
 	"context"
-	"crypto/md5"
-	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"sync"
+	"net/http"
 
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/terracefs/terrace/internal/xdr"
 )
 
 const (
-	partSize      = 16 << 20 // larger only where maxParts demands it
 	maxParts      = 10_000
 	parallelParts = 4
-	partMemory    = 256 << 20 // larger parts go fewer at a time
 	maxObjectSize = 5 << 40
 )
 
-var partPool = sync.Pool{New: func() any { return new([partSize]byte) }}
-
-func getPart(n int64) []byte {
-	if n > chunkSize && n <= partSize {
-		return partPool.Get().(*[partSize]byte)[:n]
-	}
-	return xdr.GetBuffer(int(n))
-}
-
-func putPart(p []byte) {
-	if cap(p) == partSize {
-		partPool.Put((*[partSize]byte)(p[:partSize]))
-		return
-	}
-	xdr.PutBuffer(p)
-}
-
-// Put buffers each part, so that it can be checksummed and retried whatever src is.
+// Put buffers each part, so that it can be sent again whatever src is.
 func (b *bucket) Put(ctx context.Context, id uint64, src io.Reader, size int64) error {
 	if size < 0 || size > maxObjectSize {
 		return b.wrap(fmt.Errorf("an object cannot have %d bytes: S3 takes up to 5 TiB", size))
@@ -49,19 +26,16 @@ func (b *bucket) Put(ctx context.Context, id uint64, src io.Reader, size int64) 
 	if err := b.enter(ctx); err != nil {
 		return b.wrap(err)
 	}
-	moved := func() {}
-	if watched, ok := src.(*checkedReader); ok {
-		moved = watched.moved
-	}
+	from := newFeed(src)
 	if size > partSize {
-		return b.wrap(b.putParts(ctx, b.key(id), src, size, moved))
+		return b.wrap((&multipart{bucket: b, key: b.key(id), src: from, size: size}).run(ctx))
 	}
-	data := getPart(size)
-	defer putPart(data)
-	if err := fill(src, data); err != nil {
+	data, err := b.readPart(ctx, from, size)
+	if err != nil {
 		return b.wrap(err)
 	}
-	return b.wrap(b.putWhole(ctx, b.key(id), data, moved))
+	defer b.freePart(data)
+	return b.wrap(b.putWhole(ctx, b.key(id), data, from.watchdog))
 }
 
 // unlessExists has the service refuse to overwrite a key, if it knows how to.
@@ -79,61 +53,75 @@ func (b *bucket) unlessExists(put func(minio.PutObjectOptions) error) error {
 	return classify(put(opts))
 }
 
-func (b *bucket) putWhole(ctx context.Context, key string, data []byte, moved func()) error {
-	body := newUpload(data, moved)
+func (b *bucket) putWhole(ctx context.Context, key string, data []byte, watchdog *watchdog) error {
+	body, sum := newUpload(data, watchdog.moved), contentMD5(data)
 	defer body.release()
 	return b.unlessExists(func(opts minio.PutObjectOptions) error {
-		_, err := b.data.PutObject(ctx, b.bucket, key, body, int64(len(data)), body.md5, "", opts)
+		_, err := b.data.PutObject(ctx, b.bucket, key, body, int64(len(data)), sum, "", opts)
 		return err
 	})
 }
 
-func (b *bucket) putParts(ctx context.Context, key string, src io.Reader, size int64, moved func()) error {
-	if _, err := b.data.StatObject(ctx, b.bucket, key, minio.StatObjectOptions{}); err == nil {
-		return fmt.Errorf("%s: %w", key, fs.ErrExist)
+// multipart is the upload of one large object. It outlasts an outage, since the service keeps the
+// parts that it has, and a part that lands late has the same bytes or finds the upload gone.
+type multipart struct {
+	bucket  *bucket
+	key, id string
+	src     feed
+	size    int64
+}
+
+func (u *multipart) run(ctx context.Context) (err error) {
+	b := u.bucket
+	if _, err := b.data.StatObject(ctx, b.bucket, u.key, minio.StatObjectOptions{}); err == nil {
+		return fmt.Errorf("%s: %w", u.key, fs.ErrExist)
 	} else if s3Code(err) != minio.NoSuchKey {
 		return classify(err)
 	}
-	uploadID, err := b.data.NewMultipartUpload(ctx, b.bucket, key, minio.PutObjectOptions{})
-	if err != nil {
+	if u.id, err = b.data.NewMultipartUpload(ctx, b.bucket, u.key, minio.PutObjectOptions{}); err != nil {
 		return classify(err)
 	}
-	parts, err := b.sendParts(ctx, key, uploadID, src, size, moved)
+	parts, err := u.sendParts(ctx)
 	if err == nil {
-		err = b.unlessExists(func(opts minio.PutObjectOptions) error {
-			_, err := b.data.CompleteMultipartUpload(ctx, b.bucket, key, uploadID, parts, opts)
-			return err
-		})
+		err = u.src.outage.retry(ctx, func() error { return u.complete(ctx, parts) })
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
-		_ = b.data.AbortMultipartUpload(ctx, b.bucket, key, uploadID) // the caller's Remove makes sure
+		_ = b.data.AbortMultipartUpload(ctx, b.bucket, u.key, u.id) // the caller's Remove makes sure
 	}
 	return err
 }
 
-func (b *bucket) sendParts(ctx context.Context, key, uploadID string, src io.Reader, size int64, moved func()) ([]minio.CompletePart, error) {
-	step := max(partSize, (size+maxParts-1)/maxParts)
-	parts := make([]minio.CompletePart, (size+step-1)/step)
+func (u *multipart) complete(ctx context.Context, parts []minio.CompletePart) error {
+	b := u.bucket
+	err := b.unlessExists(func(opts minio.PutObjectOptions) error {
+		_, err := b.data.CompleteMultipartUpload(ctx, b.bucket, u.key, u.id, parts, opts)
+		return err
+	})
+	if u.src.copying != nil && (errors.Is(err, fs.ErrExist) || s3Code(err) == minio.NoSuchUpload) {
+		return nil // an attempt whose answer was lost has done it, or else reading back will fail
+	}
+	return err
+}
+
+func (u *multipart) sendParts(ctx context.Context) ([]minio.CompletePart, error) {
+	step := max(partSize, (u.size+maxParts-1)/maxParts)
+	parts := make([]minio.CompletePart, (u.size+step-1)/step)
 	outer, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	group, ctx := errgroup.WithContext(outer)
-	group.SetLimit(int(min(max(partMemory/step, 1), parallelParts)))
+	group.SetLimit(parallelParts)
 	for i := 0; i < len(parts) && ctx.Err() == nil; i++ {
-		data := getPart(min(step, size-int64(i)*step))
-		if err := fill(src, data); err != nil {
+		data, err := u.bucket.readPart(ctx, u.src, min(step, u.size-int64(i)*step))
+		if err != nil {
 			cancel(err)
 			break
 		}
+		parts[i].PartNumber = i + 1
 		group.Go(func() error {
-			defer putPart(data)
-			body := newUpload(data, moved)
-			defer body.release()
-			opts := minio.PutObjectPartOptions{Md5Base64: body.md5, DisableContentSha256: true}
-			part, err := b.data.PutObjectPart(ctx, b.bucket, key, uploadID, i+1, body, int64(len(data)), opts)
-			parts[i] = minio.CompletePart{PartNumber: i + 1, ETag: part.ETag}
-			return classify(err)
+			defer u.bucket.freePart(data)
+			return u.src.outage.retry(ctx, func() error { return u.sendPart(ctx, &parts[i], data) })
 		})
 	}
 	if err := group.Wait(); outer.Err() == nil {
@@ -142,38 +130,29 @@ func (b *bucket) sendParts(ctx context.Context, key, uploadID string, src io.Rea
 	return nil, context.Cause(outer)
 }
 
-// upload is the body of a request. net/http may go on reading one after its request has failed,
-// so it is locked, and cut off from its buffer before that is used again.
-type upload struct {
-	md5   string
-	moved func()
-
-	mu   sync.Mutex
-	data bytes.Reader
+// sendPart spares a Copy the MD5, which would be most of its work: it reads the object back anyway.
+func (u *multipart) sendPart(ctx context.Context, part *minio.CompletePart, data []byte) error {
+	if u.src.copying == nil || u.bucket.needsMD5.Load() {
+		return u.request(ctx, part, data, contentMD5(data))
+	}
+	err := u.request(ctx, part, data, "")
+	if response, _ := errors.AsType[minio.ErrorResponse](err); response.StatusCode != http.StatusBadRequest {
+		return err
+	}
+	if err = u.request(ctx, part, data, contentMD5(data)); err == nil {
+		u.bucket.needsMD5.Store(true)
+	}
+	return err
 }
 
-func newUpload(data []byte, moved func()) *upload {
-	sum := md5.Sum(data)
-	u := &upload{md5: base64.StdEncoding.EncodeToString(sum[:]), moved: moved}
-	u.data.Reset(data)
-	return u
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	u.moved()
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.data.Read(p)
-}
-
-func (u *upload) Seek(offset int64, whence int) (int64, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.data.Seek(offset, whence)
-}
-
-func (u *upload) release() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.data.Reset(nil)
+// request has a watchdog of its own, since the copy's is off while the next part waits for memory.
+func (u *multipart) request(ctx context.Context, part *minio.CompletePart, data []byte, md5 string) error {
+	ctx, own := newWatchdog(ctx)
+	defer own.stop()
+	body := newUpload(data, func() { own.moved(); u.src.watchdog.moved() })
+	defer body.release()
+	opts := minio.PutObjectPartOptions{Md5Base64: md5, DisableContentSha256: true}
+	sent, err := u.bucket.data.PutObjectPart(ctx, u.bucket.bucket, u.key, u.id, part.PartNumber, body, int64(len(data)), opts)
+	part.ETag = sent.ETag
+	return explainStall(ctx, u.key, classify(err))
 }

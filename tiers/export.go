@@ -40,7 +40,8 @@ type export struct {
 // answers at the address afterwards must show the marker again.
 type mounted struct {
 	*nfs3.Session
-	dirs sync.Map // the handles of folders, by path
+	dirs     sync.Map      // the handles of folders, by path
+	verifier atomic.Uint64 // from the last WRITE; zero before the first
 }
 
 var _ Direct = (*export)(nil)

@@ -4,17 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/nfs3"
-	"github.com/terracefs/terrace/internal/xdr"
 )
-
-// commitEvery bounds what a Put leaves uncommitted, and so how long one COMMIT takes.
-const commitEvery = 128 << 20
 
 var errRestarted = fmt.Errorf("%w: the server restarted, and may have dropped the writes", ErrUnreachable)
 
@@ -31,6 +26,7 @@ type writeBatch struct {
 	verifier Verifier
 	unstable bool // a COMMIT is owed
 	err      error
+	doubted  []*mounted // the session of each WRITE that got no answer
 }
 
 func (e *export) newBatch(ctx context.Context, obj Object) (*writeBatch, error) {
@@ -52,7 +48,11 @@ func (b *writeBatch) write(ctx context.Context, p []byte, offset int64) {
 		var w nfs3.Written
 		var err error
 		obj, err = b.export.withHandle(ctx, obj, changing, func(m *mounted, h nfs3.Handle) (err error) {
-			w, err = m.Write(ctx, h, p, offset, b.sync)
+			if w, err = m.Write(ctx, h, p, offset, b.sync); err == nil {
+				m.verifier.Store(w.Verifier)
+			} else if errors.Is(err, nfs3.ErrNoReply) {
+				b.doubt(m)
+			}
 			return err
 		})
 		b.note(Verifier(w.Verifier), w.Durable, err)
@@ -72,6 +72,12 @@ func (b *writeBatch) note(verifier Verifier, durable bool, err error) {
 	case b.err == nil, errors.Is(err, ErrInDoubt): // a doubt must not hide behind an earlier failure
 		b.err = err
 	}
+}
+
+func (b *writeBatch) doubt(m *mounted) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.doubted = append(b.doubted, m)
 }
 
 func (b *writeBatch) failure() error {
@@ -130,53 +136,4 @@ func (e *export) WriteAt(ctx context.Context, obj Object, p []byte, offset int64
 		err = b.flush(ctx)
 	}
 	return b.verifier, e.wrap(err)
-}
-
-func (e *export) Put(ctx context.Context, id uint64, src io.Reader, size int64) error {
-	if err := checkRange(0, size); err != nil {
-		return e.wrap(err)
-	}
-	obj, _, err := e.create(ctx, id, nfs3.Change{Mode: new(uint32(privateMode))})
-	if err != nil {
-		return e.wrap(err)
-	}
-	if err := e.store(ctx, obj, src, size); err != nil {
-		return e.undo(ctx, id, e.wrap(err))
-	}
-	return nil
-}
-
-// store writes a new object's contents, but for its holes.
-func (e *export) store(ctx context.Context, obj Object, src io.Reader, size int64) error {
-	b, err := e.newBatch(ctx, obj)
-	if err != nil {
-		return err
-	}
-	b.sync = size <= int64(b.step)
-	endsInHole := false
-	for offset, flushed := int64(0), int64(0); offset < size && b.failure() == nil; {
-		chunk, at := xdr.GetBuffer(int(min(size-offset, int64(b.step)))), offset
-		if err := fill(src, chunk); err != nil {
-			_ = b.wait() // they go to a file that is about to be removed
-			return err
-		}
-		offset += int64(len(chunk))
-		endsInHole = isHole(chunk, (len(chunk)-1)/holeSize*holeSize)
-		b.spawn(func() {
-			for start, data := range dataRuns(chunk) {
-				b.write(ctx, data, at+int64(start))
-			}
-			xdr.PutBuffer(chunk)
-		})
-		if offset-flushed >= commitEvery {
-			if err := b.flush(ctx); err != nil {
-				return err
-			}
-			flushed = offset
-		}
-	}
-	if endsInHole { // it would leave the file short
-		b.write(ctx, zeros[:1], size-1)
-	}
-	return b.flush(ctx)
 }

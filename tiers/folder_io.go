@@ -100,14 +100,14 @@ func (f *folder) Put(ctx context.Context, id uint64, src io.Reader, size int64) 
 	if err := checkRange(0, size); err != nil {
 		return f.wrap(err)
 	}
-	buf := xdr.GetBuffer(int(min(size, chunkSize)))
+	buf := xdr.GetBuffer(int(min(size, cachedChunk)))
 	defer xdr.PutBuffer(buf)
 	return f.create(ctx, id, privateMode, func(file *os.File) error {
-		for offset := int64(0); offset < size; offset += chunkSize {
+		for offset := int64(0); offset < size; offset += cachedChunk {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			chunk := buf[:min(size-offset, chunkSize)]
+			chunk := buf[:min(size-offset, cachedChunk)]
 			if err := fill(src, chunk); err != nil {
 				return err
 			}
@@ -116,7 +116,7 @@ func (f *folder) Put(ctx context.Context, id uint64, src io.Reader, size int64) 
 					return err
 				}
 			}
-			if end := offset + chunkSize; end < size {
+			if end := offset + cachedChunk; end < size {
 				writeBehind(file, end)
 			}
 		}
