@@ -75,14 +75,21 @@ func (e *Engine) conclude(m *move, result job.Result) error {
 	case job.Damaged:
 		return e.suspectSource(m, why)
 	case job.Source:
-		e.member(m.source.Volume).Suspect()
+		e.suspect(m.source.Volume)
 	case job.Target, job.Full:
-		e.member(m.target).Suspect()
+		e.suspect(m.target)
 	}
 	if ino, err := e.ns.Inode(m.file); errors.Is(err, namespace.ErrStale) || err == nil && !m.wanted(ino) {
 		why = failure{}
 	}
 	return e.giveUp(m, e.opts.Timing.Settle, why)
+}
+
+// suspect has a volume probed, unless it has been removed.
+func (e *Engine) suspect(volume namespace.VolumeID) {
+	if m := e.member(volume); m != nil {
+		m.Suspect()
+	}
 }
 
 // accept commits a copy that its mover has verified. A crash before the commit leaves the target
@@ -93,7 +100,7 @@ func (e *Engine) accept(m *move, checksum uint64) error {
 		err = errors.New("the mover gave no checksum")
 	}
 	if err != nil {
-		e.member(m.target).Suspect()
+		e.suspect(m.target)
 		return e.giveUp(m, 0, failure{job.Target, err.Error()})
 	}
 	_, err = e.ns.Change(m.file, func(_ *namespace.Tx, ino *namespace.Inode) error {
@@ -121,8 +128,8 @@ func (e *Engine) adopt(m *move) (made namespace.Copy, err error) {
 	ctx, cancel := context.WithTimeout(e.ctx, volumeTimeout)
 	defer cancel()
 	target := e.member(m.target)
-	if target.Health().Lost {
-		return made, fmt.Errorf("volume %s is lost", target.Spec.Name)
+	if target == nil || target.Health().Lost {
+		return made, fmt.Errorf("volume %s is lost or removed", e.volumeName(m.target))
 	}
 	made = namespace.Copy{Volume: m.target, Object: m.object}
 	if _, direct := target.Volume.(tiers.Direct); direct {
@@ -183,7 +190,7 @@ func (e *Engine) suspectSource(m *move, why failure) error {
 		return err
 	}
 	e.queue.mu.Lock()
-	delete(e.queue.leased, m.object)
+	e.queue.release(m)
 	e.queue.mu.Unlock()
 	e.spawn(func(ctx context.Context) {
 		if e.condemn(ctx, m) {
@@ -197,10 +204,11 @@ func (e *Engine) suspectSource(m *move, why failure) error {
 // condemn marks a job's source damaged if it is, and reports whether the matter is settled.
 func (e *Engine) condemn(ctx context.Context, m *move) bool {
 	ino, err := e.ns.Inode(m.file)
-	if err != nil || !ino.SealedAt(m.version) {
+	source := e.member(m.source.Volume)
+	if err != nil || !ino.SealedAt(m.version) || source == nil {
 		return true
 	}
-	sum, err := tiers.Sum(ctx, e.member(m.source.Volume).Volume, object(m.source), ino.Size)
+	sum, err := tiers.Sum(ctx, source.Volume, object(m.source), ino.Size)
 	if err == nil && ino.Checksum != 0 && uint64(sum) != ino.Checksum {
 		err = fmt.Errorf("%w: its checksum is %016x, not %016x", tiers.ErrCorrupt, sum, ino.Checksum)
 	}

@@ -16,6 +16,9 @@ import (
 
 var _ job.Coordinator = (*Engine)(nil)
 
+// largeCopy is the size from which a copy waits out an outage rather than start again.
+const largeCopy = 32 << 20
+
 // worker is a mover as it last described itself.
 type worker struct {
 	job.Mover
@@ -26,7 +29,7 @@ func (w *worker) has(m *tiers.Member) bool { return slices.Contains(w.Local, m.S
 
 // reaches knows that a folder's path means something else on another machine.
 func (w *worker) reaches(m *tiers.Member) bool {
-	return m.Health().Up && !slices.Contains(w.Unreachable, m.Spec.Name) && (w.has(m) || !strings.HasPrefix(m.Spec.URL, "/"))
+	return m != nil && m.Health().Up && !slices.Contains(w.Unreachable, m.Spec.Name) && (w.has(m) || !strings.HasPrefix(m.Spec.URL, "/"))
 }
 
 // route returns the source from which a mover would do a job, or zero if it cannot, and whether one
@@ -70,13 +73,13 @@ func (q *queue) greet(mover job.Mover) *worker {
 func (e *Engine) Volumes(context.Context) ([]job.Volume, error) {
 	all := []job.Volume{}
 	for _, m := range e.opts.Volumes.All() {
-		all = append(all, e.jobVolume(namespace.VolumeID(m.ID)))
+		all = append(all, e.jobVolume(m))
 	}
 	return all, nil
 }
 
-func (e *Engine) jobVolume(id namespace.VolumeID) job.Volume {
-	return job.Volume{Spec: e.member(id).Spec, Marker: tiers.Marker{Cluster: e.ns.Cluster(), Volume: uint32(id)}}
+func (e *Engine) jobVolume(m *tiers.Member) job.Volume {
+	return job.Volume{Spec: m.Spec, Marker: tiers.Marker{Cluster: e.ns.Cluster(), Volume: m.ID}}
 }
 
 // Lease implements job.Coordinator.
@@ -115,11 +118,16 @@ func (e *Engine) claim(req job.Request) (claimed []*move, epoch uint64, changed 
 	if req.Epoch != q.epoch { // it may have more volumes locally than it knows
 		return nil, q.epoch, q.changed
 	}
-	slots, running := req.Max, make(map[namespace.VolumeID]int)
+	slots, throttled, running := req.Max, 0, make(map[namespace.VolumeID]int)
+	count := func(m *move) {
+		if running[m.target]++; e.throttled(m, m.source.Volume) {
+			throttled++
+		}
+	}
 	for _, m := range q.leased {
 		if m.mover == w.Name {
 			slots++
-			running[m.target]++
+			count(m)
 		}
 	}
 	var targets []namespace.VolumeID
@@ -132,11 +140,11 @@ func (e *Engine) claim(req job.Request) (claimed []*move, epoch uint64, changed 
 		target := slices.MinFunc(targets, func(a, b namespace.VolumeID) int {
 			return cmp.Or(cmp.Compare(q.lanes[a].first(), q.lanes[b].first()), running[a]-running[b])
 		})
-		// A slow volume must not fill all of a mover's slots.
+		// Neither a slow volume nor long jobs under a bandwidth limit may fill all of a mover's slots.
 		if running[target] < slots-slots/4 {
-			if m := e.claimFrom(q.lanes[target], w); m != nil {
+			if m := e.claimFrom(q.lanes[target], w, throttled < slots-slots/2); m != nil {
 				claimed = append(claimed, m)
-				running[target]++
+				count(m)
 				continue
 			}
 		}
@@ -153,10 +161,13 @@ func (l *lane) first() rank {
 	return l.waiting[0].rank
 }
 
-func (e *Engine) claimFrom(l *lane, w *worker) *move {
+func (e *Engine) claimFrom(l *lane, w *worker, takesThrottled bool) *move {
 	for i, m := range l.waiting {
 		source, local := e.route(w, m)
-		if source == 0 || !local && time.Since(m.queued) < e.opts.Timing.LocalWait && e.anyMover(m, true) {
+		if source == 0 || !takesThrottled && e.throttled(m, source) {
+			continue
+		}
+		if !local && time.Since(m.queued) < e.opts.Timing.LocalWait && e.anyMover(m, true) {
 			continue
 		}
 		m.mover, m.source.Volume = w.Name, source
@@ -191,6 +202,7 @@ func (e *Engine) reserve(moves []*move, grant *job.Grant) (failed error) {
 				e.queue.finish(m, false, failure{})
 			default:
 				e.queue.lease(m, jobs[i], sources[i])
+				jobs[i].Allowances = e.firstAllowances(jobs[i])
 				grant.Jobs = append(grant.Jobs, jobs[i])
 			}
 		}
@@ -204,14 +216,33 @@ func (e *Engine) prepare(tx *namespace.Tx, m *move) (job.Job, namespace.Copy) {
 	if err != nil || !m.wanted(ino) {
 		return job.Job{}, namespace.Copy{}
 	}
-	source := goodCopy(ino, m.source.Volume)
-	if source == nil {
+	source, from, to := goodCopy(ino, m.source.Volume), e.member(m.source.Volume), e.member(m.target)
+	if source == nil || from == nil || to == nil {
 		return job.Job{}, namespace.Copy{}
 	}
 	return job.Job{
 		ID: tx.Reserve(m.target, 1)[0], Path: report.Path(m.path), Size: ino.Size, Checksum: tiers.Checksum(ino.Checksum),
-		From: e.jobVolume(source.Volume), Source: source.Object, To: e.jobVolume(m.target),
+		From: e.jobVolume(from), Source: source.Object, To: e.jobVolume(to), Patience: e.patience(m),
 	}, *source
+}
+
+// patience is how long a job is worth keeping while one of its volumes is down.
+func (e *Engine) patience(m *move) time.Duration {
+	if m.size < largeCopy {
+		return 0
+	}
+	return e.opts.Timing.Lease
+}
+
+// stranded reports whether one of a job's volumes is gone, or has been down for too long.
+func (e *Engine) stranded(m *move) bool {
+	return slices.ContainsFunc([]*tiers.Member{e.member(m.source.Volume), e.member(m.target)}, func(v *tiers.Member) bool {
+		if v == nil {
+			return true
+		}
+		h := v.Health()
+		return h.Lost || !h.Up && time.Since(h.Since) >= e.patience(m)
+	})
 }
 
 // wanted reports whether the file could take the job's copy.
@@ -233,6 +264,8 @@ func (q *queue) lease(m *move, j job.Job, source namespace.Copy) {
 	defer q.mu.Unlock()
 	m.object, m.source, m.summed, m.expires = j.ID, source, j.Checksum != 0, time.Now().Add(q.timing.Lease)
 	q.leased[j.ID] = m
+	q.meter(source.Volume).jobs++
+	q.meter(m.target).jobs++
 }
 
 // Heartbeat implements job.Coordinator.
@@ -240,9 +273,12 @@ func (e *Engine) Heartbeat(_ context.Context, beat job.Heartbeat) (orders job.Or
 	for i, m := range e.queue.renew(beat) {
 		if m == nil {
 			orders.Stop = append(orders.Stop, beat.Jobs[i])
-		} else if ino, err := e.ns.Inode(m.file); err != nil || !m.wanted(ino) || !e.isUp(m.target) || !e.isUp(m.source.Volume) {
+		} else if ino, err := e.ns.Inode(m.file); err != nil || !m.wanted(ino) || e.stranded(m) {
 			orders.Stop = append(orders.Stop, beat.Jobs[i])
 		}
+	}
+	if beat.Ask != nil && len(orders.Stop) == 0 {
+		orders.Allowance = new(e.allow(*beat.Ask))
 	}
 	return orders, nil
 }

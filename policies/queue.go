@@ -97,6 +97,7 @@ type queue struct {
 	failed   namespace.ID // the last file to have a setback
 	verdicts recent[uint64, job.Verdict]
 	movers   map[string]*worker
+	meters   map[namespace.VolumeID]*meter
 	epoch    uint64
 	changed  chan struct{} // closed when a mover that waits should look again
 }
@@ -106,7 +107,7 @@ func newQueue(timing Timing) *queue {
 		timing: timing, wake: make(chan struct{}, 1),
 		lanes: make(map[namespace.VolumeID]*lane), byFile: make(map[namespace.ID][]*move), leased: make(map[uint64]*move),
 		checking: make(map[namespace.ID]bool), rechecks: make(map[namespace.ID]*finding), movers: make(map[string]*worker),
-		epoch: rand.Uint64(), changed: make(chan struct{}),
+		meters: make(map[namespace.VolumeID]*meter), epoch: rand.Uint64(), changed: make(chan struct{}),
 	}
 }
 
@@ -210,9 +211,18 @@ func (q *queue) remove(m *move) {
 	if l.bytes -= m.size; m.mover == "" {
 		l.waiting = slices.DeleteFunc(l.waiting, same)
 	}
-	delete(q.leased, m.object)
+	q.release(m)
 	if q.byFile[m.file] = slices.DeleteFunc(q.byFile[m.file], same); len(q.byFile[m.file]) == 0 {
 		delete(q.byFile, m.file)
+	}
+}
+
+// release ends a job's lease, if it has one. The caller holds mu.
+func (q *queue) release(m *move) {
+	if q.leased[m.object] != nil {
+		delete(q.leased, m.object)
+		q.meter(m.source.Volume).jobs--
+		q.meter(m.target).jobs--
 	}
 }
 

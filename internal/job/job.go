@@ -73,12 +73,27 @@ type Job struct {
 	To       Volume         `json:"to"`
 	Size     int64          `json:"size"`
 	Checksum tiers.Checksum `json:"checksum"`
+	// Patience is how long to wait for a volume that goes away, rather than give up what is done.
+	Patience time.Duration `json:"patience_ns,omitempty"`
+	// Allowances are its first on the volumes that have a bandwidth limit.
+	Allowances []Allowance `json:"allowances,omitempty"`
+}
+
+// Allowance is leave for a job to read or write so many bytes on a volume that has a bandwidth
+// limit. A mover asks for all that the job still needs, and the mds gives a slice.
+type Allowance struct {
+	Volume uint32 `json:"volume"`
+	Bytes  int64  `json:"bytes" minimum:"1"`
+	// Wait is the time from the answer until the bytes may be used.
+	Wait time.Duration `json:"wait_ns,omitempty"`
 }
 
 // Heartbeat shows that a mover is alive.
 type Heartbeat struct {
 	Mover Mover      `json:"mover"`
 	Jobs  []Progress `json:"jobs,omitempty" maxItems:"1024"`
+	// Ask is for a job that has used up its allowance, and cannot wait for the next beat.
+	Ask *Allowance `json:"ask,omitempty"`
 }
 
 // Progress is how far a job has got.
@@ -91,6 +106,8 @@ type Progress struct {
 type Orders struct {
 	// Stop lists the jobs whose copies are no longer wanted.
 	Stop []Progress `json:"stop,omitempty"`
+	// Allowance answers an Ask, unless some job is to stop.
+	Allowance *Allowance `json:"allowance,omitempty"`
 }
 
 // Fault says what made a job fail. It is empty if none did.

@@ -98,6 +98,12 @@ func (l *ledger) progress() (all []job.Progress) {
 	return all
 }
 
+func (l *ledger) progressOf(t *task) job.Progress {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return job.Progress{ID: t.ID, Done: t.done}
+}
+
 func (l *ledger) renewed(jobs, unwanted []job.Progress, lease time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -48,7 +48,7 @@ func (m *Mover) copy(t *task) (tiers.Checksum, error) {
 	}
 	return tiers.Copy(t.ctx, tiers.Transfer{
 		From: from, Source: tiers.Object{ID: t.Source}, To: to, Target: t.ID, Size: t.Size, Want: t.Checksum,
-		Progress: func(done int64) { m.ledger.advance(t, done) },
+		Progress: func(done int64) { m.ledger.advance(t, done) }, Pace: m.pacer(t), Patience: t.Patience,
 	})
 }
 

@@ -20,8 +20,16 @@ type volumes struct {
 	openLocal func(tiers.Spec, tiers.Marker) (tiers.Volume, bool)
 
 	mu     sync.Mutex // guards routes and what they point to
-	routes map[string]*route
+	routes map[identity]*route
 }
+
+// identity tells a volume from the one that it replaced, whose jobs may still be ending.
+type identity struct {
+	name   string
+	marker tiers.Marker
+}
+
+func identify(v job.Volume) identity { return identity{v.Spec.Name, v.Marker} }
 
 type route struct {
 	job.Volume
@@ -37,28 +45,23 @@ func (r *route) close() {
 	}
 }
 
-// route starts afresh if the volume's description has changed. The caller holds mu.
+// route makes one if need be. The caller holds mu.
 func (vs *volumes) route(v job.Volume) *route {
-	r := vs.routes[v.Spec.Name]
-	if r != nil && reflect.DeepEqual(r.Volume, v) {
+	if r := vs.routes[identify(v)]; r != nil {
 		return r
 	}
-	if r != nil {
-		r.close()
-	}
 	if vs.routes == nil {
-		vs.routes = make(map[string]*route)
+		vs.routes = make(map[identity]*route)
 	}
-	r = &route{Volume: v}
-	vs.routes[v.Spec.Name] = r
+	r := &route{Volume: v}
+	vs.routes[identify(v)] = r
 	return r
 }
 
-// survey finds out which volumes are local now.
+// survey drops the volumes that are gone or have changed, and finds out which are local now.
 func (vs *volumes) survey(all []job.Volume) {
-	listed := make(map[string]bool)
+	vs.keepOnly(all)
 	for _, v := range all {
-		listed[v.Spec.Name] = true
 		found, ok := vs.openLocal(v.Spec, v.Marker)
 		if !ok {
 			found = nil
@@ -73,21 +76,24 @@ func (vs *volumes) survey(all []job.Volume) {
 			_ = found.Close()
 		}
 	}
-	vs.forget(listed)
 }
 
-func (vs *volumes) forget(except map[string]bool) {
+func (vs *volumes) keepOnly(all []job.Volume) {
+	listed := make(map[identity]job.Volume)
+	for _, v := range all {
+		listed[identify(v)] = v
+	}
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	for name, r := range vs.routes {
-		if !except[name] {
+	for id, r := range vs.routes {
+		if v, ok := listed[id]; !ok || !reflect.DeepEqual(r.Volume, v) {
 			r.close()
-			delete(vs.routes, name)
+			delete(vs.routes, id)
 		}
 	}
 }
 
-func (vs *volumes) close() { vs.forget(nil) }
+func (vs *volumes) close() { vs.keepOnly(nil) }
 
 // get prefers the local file system to the network.
 func (vs *volumes) get(v job.Volume) (tiers.Volume, error) {
@@ -125,14 +131,14 @@ func (vs *volumes) names() (local, unreachable []string) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
 	local = []string{}
-	for name, r := range vs.routes {
+	for id, r := range vs.routes {
 		if r.local != nil {
-			local = append(local, name)
+			local = append(local, id.name)
 		}
 		if time.Since(r.failed) < shunned {
-			unreachable = append(unreachable, name)
+			unreachable = append(unreachable, id.name)
 		}
 	}
 	slices.Sort(local)
-	return local, unreachable
+	return slices.Compact(local), unreachable
 }

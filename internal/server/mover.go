@@ -1,6 +1,7 @@
 package server
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/terracefs/terrace/internal/mover"
@@ -15,15 +16,23 @@ type borrowed struct{ tiers.Volume }
 
 func (borrowed) Close() error { return nil }
 
+func (s *Server) lend(spec tiers.Spec, marker tiers.Marker) (tiers.Volume, error) {
+	m := s.Volumes.Get(marker.Volume)
+	if m == nil {
+		return nil, fmt.Errorf("volume %s has been removed", spec.Name)
+	}
+	return borrowed{m.Volume}, nil
+}
+
 func (s *Server) newMover() *mover.Mover {
-	borrow := func(marker tiers.Marker) tiers.Volume { return borrowed{s.Volumes.Get(marker.Volume).Volume} }
 	return mover.New(mover.Options{
 		Coordinator: s.Engine, Name: builtIn, Jobs: s.config.Mover.Jobs, Parting: 2 * s.opts.Timing.Tick, Log: s.log,
-		Open: func(_ tiers.Spec, marker tiers.Marker) (tiers.Volume, error) { return borrow(marker), nil },
+		Open: s.lend,
 		OpenLocal: func(spec tiers.Spec, marker tiers.Marker) (tiers.Volume, bool) {
 			switch {
 			case strings.HasPrefix(spec.URL, "/"):
-				return borrow(marker), true
+				v, err := s.lend(spec, marker)
+				return v, err == nil
 			case s.opts.Open != nil:
 				return nil, false
 			}
