@@ -185,3 +185,26 @@ func TestHostOf(t *testing.T) {
 		}
 	}
 }
+
+func TestRemovedVolumeIsStillFoundAndNoLongerProbed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set, disk := newSet(t, nil), memvol.New()
+		disk.SetDown(true)
+		m := set.Add(3, tiers.Spec{Host: "gpu1"}, disk, false)
+		set.Settle(t.Context())
+		m.SetLost(true)
+		var told atomic.Int32
+		set.Watch(func(*tiers.Member) { told.Add(1) })
+		set.Remove(3, m.Spec)
+		set.Remove(4, tiers.Spec{Host: "gpu2"})
+		elapse(time.Minute)
+		if len(set.All()) != 0 || set.Get(3) != m || m.Health().Err != nil || told.Load() != 2 {
+			t.Errorf("%d members, %d notices, health %+v", len(set.All()), told.Load(), m.Health())
+		}
+		earlier := set.Get(4)
+		_, err := earlier.Volume.Stat(t.Context(), tiers.Object{ID: 1})
+		if wantError(t, err, tiers.ErrUnreachable); !earlier.Health().Lost || earlier.Spec.Host != "gpu2" {
+			t.Errorf("one that was never added: %+v", earlier.Health())
+		}
+	})
+}

@@ -43,20 +43,26 @@ func (x *volumeIndex) add(e *entry, spec tiers.Spec, l location) {
 	err := x.addPlace(spec, l, at.Line)
 	if err == nil {
 		at = cmp.Or(e.given["name"], at)
-		err = x.addName(spec.Name, at.Line)
+		err = cmp.Or(checkVolumeName(spec.Name), x.addName(spec.Name, at.Line))
 	}
 	if err != nil {
 		at.Failf("%v", err)
 	}
 }
 
-func (x *volumeIndex) addName(name string, line int) error {
-	lower := strings.ToLower(name)
-	switch other, taken := x.names[lower]; {
+func checkVolumeName(name string) error {
+	switch lower := strings.ToLower(name); {
 	case checkName(name) != nil:
 		return fmt.Errorf("the volume cannot be named %q after its url; add a name", name)
 	case slices.Contains(tierNames, lower) || lower == "writer" || lower == "readers":
 		return fmt.Errorf("a volume cannot be called %q, which is a selector in objectives; give it another name", name)
+	}
+	return nil
+}
+
+func (x *volumeIndex) addName(name string, line int) error {
+	lower := strings.ToLower(name)
+	switch other, taken := x.names[lower]; {
 	case taken && other.line == 0:
 		return fmt.Errorf("another volume is called %q; give each its own name", other.name)
 	case taken:

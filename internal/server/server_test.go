@@ -31,6 +31,7 @@ type cluster struct {
 	t      *testing.T
 	config *config.Config
 	disks  rig.Disks
+	open   func(tiers.Spec, tiers.Marker) (tiers.Volume, error)
 	mds    *server.Server
 	client *api.Client
 }
@@ -41,6 +42,7 @@ func newCluster(t *testing.T, adjust ...func(*config.Config)) *cluster {
 		Data: t.TempDir(), NFS: config.NFS{Listen: "127.0.0.1:0", Lease: time.Second}, API: config.API{Listen: "127.0.0.1:0"},
 		Mover: config.Mover{Enabled: true}, RepairAfter: time.Hour, Shares: []config.Share{{Name: "ai"}}, Volumes: rig.Specs(),
 	}}
+	c.open = c.disks.Open
 	for _, fn := range adjust {
 		fn(c.config)
 	}
@@ -51,7 +53,7 @@ func newCluster(t *testing.T, adjust ...func(*config.Config)) *cluster {
 
 func (c *cluster) options() server.Options {
 	return server.Options{
-		Config: c.config, Log: rig.Quiet, Open: c.disks.Open, ProbeInterval: 5 * time.Millisecond, ProbeTimeout: time.Minute,
+		Config: c.config, Log: rig.Quiet, Open: c.open, ProbeInterval: 5 * time.Millisecond, ProbeTimeout: time.Minute,
 		Bolt:   kv.BoltOptions{Failpoint: func(string) error { return nil }},
 		Timing: policies.Timing{Tick: 5 * time.Millisecond, Settle: time.Millisecond, Backoff: time.Millisecond},
 	}
