@@ -46,13 +46,15 @@ type fixture struct {
 	stop   func()
 }
 
-type onlyVolume struct{}
+// newestVolume places every file on the volume that was added last.
+type newestVolume struct{ *tiers.Set }
 
-func (onlyVolume) Place(_ namespace.ShareID, _ []string, _ string, _ int64, avoid ...namespace.VolumeID) (namespace.VolumeID, error) {
+func (p newestVolume) Place(_ namespace.ShareID, _ []string, _ string, _ int64, avoid ...namespace.VolumeID) (namespace.VolumeID, error) {
 	if len(avoid) > 0 {
 		return 0, tiers.ErrFull
 	}
-	return 1, nil
+	all := p.All()
+	return namespace.VolumeID(all[len(all)-1].ID), nil
 }
 
 func newFixture(t testing.TB, s setup) *fixture {
@@ -98,7 +100,7 @@ func (f *fixture) start() {
 	volumes.Add(1, tiers.Spec{Name: "gpu1", Host: "gpu1", Tier: tiers.NVMe}, f.volume, false)
 	volumes.Settle(f.t.Context())
 	f.server, err = New(Options{
-		Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: onlyVolume{}, Observer: f.observer,
+		Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: newestVolume{volumes}, Observer: f.observer,
 		Steward: f.steward, Tick: f.tick, Lease: f.lease, Log: log,
 	})
 	f.must(err)

@@ -162,7 +162,7 @@ func (c *compound) copy() error {
 		return err
 	}
 	// A client with a volume of its own does better by itself: its bytes need not leave its host.
-	if otherServers > 0 || c.data.HasDirect(c.client.Host) {
+	if otherServers > 0 || c.data.HasDirect(c.client.Host()) {
 		return nfs4.ErrNotSupp
 	}
 	src, err := c.data.Refresh(srcID)

@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -77,6 +78,8 @@ type Server struct {
 	users   localUsers
 	asides  asides
 	words   *statusWords
+
+	volumeChanges atomic.Uint64
 }
 
 // New prepares a server. The grace period, if there is one, starts now.
@@ -109,6 +112,7 @@ func New(opts Options) (*Server, error) {
 		return nil, err
 	}
 	s.data.Attach(s.state)
+	opts.Volumes.Watch(func(*tiers.Member) { s.volumeChanges.Add(1) })
 	return s, nil
 }
 

@@ -1,8 +1,6 @@
 package nfs
 
 import (
-	"strings"
-
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
@@ -38,8 +36,7 @@ func (c *compound) exchangeID() error {
 	if !c.admitted() { // a stranger must not hold up the grace period, or take over a client's name
 		return nfs4.ErrAccess
 	}
-	// Linux ends its owner string with its host name, after a space or a slash.
-	who.Host = c.opts.Volumes.HostOf(who.Addr, who.Owner[strings.LastIndexAny(who.Owner, " /")+1:])
+	who.Host = c.locator(who.Addr, who.Owner)
 	got, err := c.state.Exchange(who, flags&nfs4.ExchangeUpdate != 0)
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ type Observer interface {
 // used tells the observer that this client reads a file.
 func (c *compound) used(id namespace.ID) {
 	if c.opts.Observer != nil {
-		c.opts.Observer.Used(id, c.client.Host)
+		c.opts.Observer.Used(id, c.client.Host())
 	}
 }
 

@@ -27,7 +27,6 @@ func folderVolume(t testing.TB) tiers.Spec {
 	return tiers.Spec{Name: "disk", URL: filepath.Join(t.TempDir(), "disk"), Tier: tiers.NVMe}
 }
 
-
 func startCluster(t testing.TB, volume tiers.Spec) *cluster {
 	c := &cluster{t: t, config: config.Config{
 		Data: t.TempDir(), Volumes: []tiers.Spec{volume}, RepairAfter: time.Hour,

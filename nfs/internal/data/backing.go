@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/terracefs/terrace/namespace"
@@ -11,53 +12,7 @@ import (
 	"github.com/terracefs/terrace/tiers"
 )
 
-const (
-	// A cluster with more pools than this, one for each share on each volume, stocks them on first use.
-	maxEagerPools = 1024
-	poolWait      = 2 * time.Second
-)
-
-func (m *Manager) stockPools() {
-	members := m.opts.Volumes.All()
-	if len(members)*len(m.opts.Shares) > maxEagerPools {
-		return
-	}
-	for _, member := range members {
-		for _, share := range m.opts.Shares {
-			if v := m.volume(namespace.VolumeID(member.ID)); v.writable != nil {
-				m.pool(v, share)
-			}
-		}
-	}
-}
-
-func (m *Manager) pool(v *volume, share namespace.ShareID) *tiers.Pool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if v.pools[share] == nil {
-		v.pools[share] = tiers.NewPool(tiers.PoolOptions{
-			Member: v.Member, Owners: m.opts.Owners,
-			Reserve: func(n int) ([]uint64, error) { return m.reserve(share, v, n) },
-			Abandon: func(objects []uint64) { m.abandon(share, objects...) },
-		})
-		context.AfterFunc(m.ctx, v.pools[share].Close)
-	}
-	return v.pools[share]
-}
-
-func (m *Manager) closePools() {
-	var pools []*tiers.Pool
-	m.note(func() {
-		for _, v := range m.volumes {
-			for _, p := range v.pools {
-				pools = append(pools, p)
-			}
-		}
-	})
-	for _, p := range pools {
-		p.Close()
-	}
-}
+const poolWait = 2 * time.Second
 
 func (m *Manager) reserve(share namespace.ShareID, v *volume, n int) (objects []uint64, err error) {
 	err = m.ns.Update(share, func(tx *namespace.Tx) error {
@@ -67,11 +22,12 @@ func (m *Manager) reserve(share namespace.ShareID, v *volume, n int) (objects []
 	return objects, err
 }
 
-// abandon queues reserved objects for deletion. If it fails, the next start does so.
-func (m *Manager) abandon(share namespace.ShareID, objects ...uint64) {
+// abandon queues reserved objects for deletion, once any attempt to create them has had time to
+// settle. If it fails, the next start does so.
+func (m *Manager) abandon(share namespace.ShareID, settle time.Duration, objects ...uint64) {
 	_ = m.ns.Update(share, func(tx *namespace.Tx) error {
 		for _, object := range objects {
-			tx.Abandon(object, m.opts.Settle)
+			tx.Abandon(object, settle)
 		}
 		return nil
 	})
@@ -103,7 +59,32 @@ func (m *Manager) placementOf(ino *namespace.Inode, host string) (placement, err
 	})
 }
 
+// place chooses a volume. It takes one that is paused or draining only if the Placer has no other.
 func (m *Manager) place(p placement) (*volume, error) {
+	v, err := m.askPlacer(p)
+	if err == nil && v.Health().Closed() {
+		if open, err := m.placeOpen(p); err == nil {
+			return open, nil
+		}
+	}
+	return v, err
+}
+
+// placeOpen chooses a volume that is neither paused nor draining.
+func (m *Manager) placeOpen(p placement) (*volume, error) {
+	for {
+		v, err := m.askPlacer(p)
+		if err != nil || !v.Health().Closed() {
+			return v, err
+		}
+		if slices.Contains(p.avoid, v.id) {
+			return nil, fmt.Errorf("volume %s was chosen for writing, and takes no new data", v.Spec.Name)
+		}
+		p.avoid = append(slices.Clip(p.avoid), v.id)
+	}
+}
+
+func (m *Manager) askPlacer(p placement) (*volume, error) {
 	id, err := m.opts.Place(p.share, p.paths, p.host, p.need, p.avoid...)
 	if errors.Is(err, tiers.ErrUnreachable) {
 		return nil, &later.Error{Why: err.Error()}
@@ -120,13 +101,10 @@ func (m *Manager) place(p placement) (*volume, error) {
 // backing is an empty object from a pool.
 type backing struct {
 	source
-	pool *tiers.Pool
+	pool *pool
 }
 
-// giveBack returns an object that no file came to name.
-func (b backing) giveBack() {
-	b.pool.Return(tiers.Backing{Object: object(b.Copy), Owner: b.Owner})
-}
+func (b backing) giveBack() { b.pool.giveBack(tiers.Backing{Object: object(b.Copy), Owner: b.Owner}) }
 
 // takeBacking finds an empty object, passing over the volumes that cannot make one.
 func (m *Manager) takeBacking(p placement) (backing, error) {
@@ -141,7 +119,7 @@ func (m *Manager) takeBacking(p placement) (backing, error) {
 		}
 		ctx, cancel := context.WithTimeout(m.ctx, poolWait)
 		pool := m.pool(v, p.share)
-		b, err := pool.Take(ctx)
+		b, err := pool.take(ctx)
 		slow := ctx.Err() != nil
 		err = v.classify(ctx, err)
 		cancel()

@@ -168,7 +168,7 @@ func (m *Manager) recallDistant(ino *namespace.Inode) {
 		}
 	}
 	_ = m.clients.RecallLayouts(ino.ID, false, func(l state.Layout) bool {
-		near := local[l.Holder.Host]
+		near := local[l.Holder.Host()]
 		return len(near) > 0 && !slices.Contains(near, l.Copies[0].Object)
 	})
 }

@@ -45,7 +45,7 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 		if err != nil {
 			return err
 		}
-		if ino.Intent != nil && ino.Intent.Tainted || m.failing(f, who.Client) {
+		if ino.Intent != nil && (ino.Intent.Tainted || m.moving(f, ino.Copies[0].Object) != nil) || m.failing(f, who.Client) {
 			return ErrNoLayoutNow
 		}
 		nearest := sources[0].volume
@@ -114,6 +114,8 @@ func (m *Manager) vouch(f *file, ino *namespace.Inode, s *source) error {
 func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, register Register) error {
 	return m.withTarget(id, writing{Actor: who, speculative: speculative}, func(t target) error {
 		switch {
+		case m.moving(t.file, t.Object) != nil:
+			return ErrNoLayoutNow
 		case t.volume.direct == nil:
 			return ErrNoLayout
 		case t.ino.Privileged(): // only a write through the mds can clear that, and a host's users share its layouts

@@ -77,7 +77,7 @@ func (m *Manager) Deallocate(who Actor, id namespace.ID, offset, length int64) e
 	}
 	return m.withTarget(id, writing{Actor: who, exclusive: true}, func(t target) error {
 		if sparse, ok := t.volume.Volume.(tiers.Sparse); ok {
-			err = m.mutate(t, func(ctx context.Context) error { return sparse.Punch(ctx, object(t.Copy), offset, length) })
+			err = m.changing(t, offset, offset+length, func(ctx context.Context) error { return sparse.Punch(ctx, object(t.Copy), offset, length) })
 		} else {
 			err = m.zero(t, offset, offset+length)
 		}
@@ -110,7 +110,7 @@ func (m *Manager) zero(t target, from, to int64) error {
 		}
 		if slices.ContainsFunc(buf[:n], func(b byte) bool { return b != 0 }) {
 			clear(buf[:n])
-			err := m.mutate(t, func(ctx context.Context) error {
+			err := m.changing(t, from, from+int64(n), func(ctx context.Context) error {
 				_, err := t.volume.writable.WriteAt(ctx, object(t.Copy), buf[:n], from, true)
 				return err
 			})

@@ -95,7 +95,7 @@ func (m *Manager) Write(who Actor, id namespace.ID, p []byte, offset int64, sync
 		if err := m.mayWriteTo(t, offset+int64(len(p))); err != nil {
 			return err
 		}
-		err := m.mutate(t, func(ctx context.Context) error {
+		err := m.changing(t, offset, offset+int64(len(p)), func(ctx context.Context) error {
 			v, err := t.volume.writable.WriteAt(ctx, object(t.Copy), p, offset, sync)
 			verifier = m.verifier(t.Object, v)
 			return err

@@ -1,11 +1,11 @@
-// Package data runs the protocols that change a file's bytes and backing: open, seal, fence and
-// relocate. It chooses the copies that layouts name, and carries the I/O that cannot have a layout.
+// Package data runs the protocols that change a file's bytes and backing: open, seal, fence, move
+// and relocate. It chooses the copies that layouts name, and carries the I/O that cannot have a layout.
 //
 // Each active file has two locks. Its gate is held shared to use the file's backing (a grant, a
 // write) and exclusively to change it (open, seal, truncate). Its attrs lock orders the steps that
 // look at the object and then update the record, and comes second. Both may be held across calls
 // to a volume, which end when that goes down, but never while waiting for a client: see package
-// later. Manager.mu is a leaf.
+// later. Manager.mu is a leaf, as are the locks of pools and moves.
 package data
 
 import (
@@ -70,7 +70,7 @@ type Manager struct {
 	volumes map[namespace.VolumeID]*volume
 	meters  map[namespace.ID]*meter
 	homes   map[string]*tiers.Member
-	homesOf int // how many members homes was built from
+	homesOf []*tiers.Member // what homes was built from; nil once one of them has changed
 }
 
 // New returns a Manager, which needs Attach before use.
@@ -93,11 +93,11 @@ func (m *Manager) Attach(clients *state.Table) {
 
 // Run stocks the pools, and seals and purges files in the background, until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
-	m.stockPools()
 	m.tasks.Go(func() { m.enforceQuotas(ctx) })
 	tick := time.NewTicker(sweepTicks * m.opts.Tick)
 	defer tick.Stop()
 	for ctx.Err() == nil {
+		m.tendPools()
 		var graceOver <-chan struct{}
 		if m.clients.InGrace() {
 			graceOver = m.clients.GraceOver()
@@ -152,6 +152,7 @@ type file struct {
 	sealing bool               // a goroutine is trying to seal it
 	again   bool               // and must look once more
 	job     *job
+	move    *move
 	trouble *trouble
 }
 
@@ -178,10 +179,13 @@ func (m *Manager) forgetIfIdle(f *file) {
 	if f.job != nil && f.job.stale() {
 		f.job = nil
 	}
+	if f.move != nil && f.move.stale() {
+		f.move = nil
+	}
 	if f.trouble != nil && f.trouble.stale() {
 		f.trouble = nil
 	}
-	if f.users == 0 && !f.tracked && f.job == nil && f.trouble == nil {
+	if f.users == 0 && !f.tracked && f.job == nil && f.move == nil && f.trouble == nil {
 		delete(m.files, f.id)
 	}
 }

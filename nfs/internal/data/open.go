@@ -85,7 +85,8 @@ func (m *Manager) recallOthers(ino *namespace.Inode) error {
 	})
 }
 
-// open records the intent to write the nearest copy that can be written in place.
+// open records the intent to write the nearest copy that can be written in place. One on a volume
+// that is paused or draining is the last resort.
 func (m *Manager) open(f *file, w writing) error {
 	f.gate.Lock()
 	defer f.gate.Unlock()
@@ -100,14 +101,29 @@ func (m *Manager) open(f *file, w writing) error {
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(sources, func(s source) bool { return s.volume.writable != nil })
+	sources = slices.DeleteFunc(sources, func(s source) bool { return s.volume.writable == nil })
+	i := slices.IndexFunc(sources, func(s source) bool { return !s.volume.Health().Closed() })
 	switch {
 	case i >= 0:
 		return m.openCopy(f, ino, sources[i], w.Actor)
+	case len(sources) > 0 && !m.hasPlace(f, ino, w.Actor):
+		return m.openCopy(f, ino, sources[0], w.Actor)
 	case w.speculative:
 		return &later.Error{Why: "the file has no copy that can be written"}
 	}
 	return m.inBackground(f, func() error { return m.bringBack(f.id, w.Actor) })
+}
+
+// hasPlace reports whether a sealed file could be brought to a volume that takes new data, and the
+// last attempt at that has not just failed.
+func (m *Manager) hasPlace(f *file, ino *namespace.Inode, who Actor) bool {
+	failed := false
+	m.note(func() { failed = f.job != nil && !f.job.stale() && f.job.err != nil })
+	p, err := m.placementOf(ino, who.Host)
+	if p.need = ino.Size; err == nil {
+		_, err = m.placeOpen(p)
+	}
+	return err == nil && !failed
 }
 
 func (m *Manager) openEmpty(f *file, ino *namespace.Inode, who Actor) error {

@@ -36,16 +36,22 @@ func (m *Manager) inBackground(f *file, work func() error) error {
 	if f.job == nil || f.job.stale() {
 		j := &job{done: make(chan struct{})}
 		f.job = j
-		m.spawn(func() {
-			err := unraced(work)
-			if err != nil && m.ctx.Err() == nil && !errors.Is(err, namespace.ErrStale) {
-				m.opts.Log.Warn("cannot give a file a new backing file yet", "file", f.id, "error", err)
-			}
-			m.note(func() { j.until, j.err = time.Now().Add(failureTicks*m.opts.Tick), err })
-			close(j.done)
-		})
+		m.spawn(func() { m.finishJob(f, j, unraced(work)) })
 	}
-	switch j := f.job; {
+	return f.job.outcome()
+}
+
+func (m *Manager) finishJob(f *file, j *job, err error) {
+	if err != nil && m.ctx.Err() == nil && !errors.Is(err, namespace.ErrStale) {
+		m.opts.Log.Warn("cannot give a file a new backing file yet", "file", f.id, "error", err)
+	}
+	m.note(func() { j.until, j.err = time.Now().Add(failureTicks*m.opts.Tick), err })
+	close(j.done)
+}
+
+// outcome is what to tell those who wait for a job that is not stale.
+func (j *job) outcome() error {
+	switch {
 	case j.until.IsZero():
 		return &later.Error{Why: "the file is being copied", Ready: j.done}
 	case later.Is(j.err):
@@ -81,7 +87,7 @@ func (m *Manager) duplicate(from source, size int64, want uint64, p placement) (
 		err = m.stamp(to, c)
 	}
 	if err != nil {
-		m.abandon(p.share, c.Object)
+		m.abandon(p.share, m.opts.Settle, c.Object)
 	}
 	if errors.Is(err, tiers.ErrFull) { // it was chosen with its garbage counted as free
 		to.Suspect()
@@ -93,7 +99,7 @@ func (m *Manager) duplicate(from source, size int64, want uint64, p placement) (
 // writerTicks is how long a copy that was brought back is kept for its writer.
 const writerTicks = 60
 
-// bringBack gives a sealed file that is only in S3 a copy that can be written.
+// bringBack gives a sealed file that is only in S3, or on closed volumes, a copy that can be written.
 func (m *Manager) bringBack(id namespace.ID, who Actor) error {
 	ino, err := m.ns.Inode(id)
 	if err != nil || ino.Intent != nil || len(ino.Copies) == 0 {
@@ -121,7 +127,7 @@ func (m *Manager) bringBack(id namespace.ID, who Actor) error {
 		return nil
 	})
 	if err != nil {
-		m.abandon(p.share, c.Object)
+		m.abandon(p.share, m.opts.Settle, c.Object)
 	}
 	return err
 }
@@ -198,7 +204,7 @@ func (m *Manager) rehome(f *file, ino *namespace.Inode) error {
 		return err
 	}
 	if err = m.cutOver(f, ino, old, c, info.Size, sum); err != nil {
-		m.abandon(p.share, c.Object)
+		m.abandon(p.share, m.opts.Settle, c.Object)
 	}
 	return err
 }
@@ -214,11 +220,17 @@ func (m *Manager) cutOver(f *file, was *namespace.Inode, old source, fresh names
 		return err
 	}
 	info.Size = size
-	_, err = m.changeOpen(was, func(tx *namespace.Tx, ino *namespace.Inode) error {
+	return m.switchObject(f, was, fresh, info, sum)
+}
+
+// switchObject points an open file at a copy of its object, which info describes. The checksum may
+// be unknown. The caller holds both of the file's locks.
+func (m *Manager) switchObject(f *file, was *namespace.Inode, fresh namespace.Copy, info tiers.Info, sum uint64) error {
+	_, err := m.changeOpen(was, func(tx *namespace.Tx, ino *namespace.Inode) error {
 		catchUp(tx, ino, info, false)
 		intent := ino.Intent
-		if size != ino.Size || !intent.Written && intent.Base.Checksum != 0 && intent.Base.Checksum != sum {
-			ino.Size, intent.Written = size, true
+		if info.Size != ino.Size || !intent.Written && sum != 0 && intent.Base.Checksum != 0 && intent.Base.Checksum != sum {
+			ino.Size, intent.Written = info.Size, true
 			ino.Touch(tx.Now)
 		}
 		ino.Copies[0], intent.Tainted, intent.Seen, intent.Holder = fresh, false, 0, 0
@@ -238,8 +250,8 @@ func (m *Manager) cutOver(f *file, was *namespace.Inode, old source, fresh names
 // How long a writer waits for garbage to be deleted from a full volume.
 const garbageWait = 10 * time.Second
 
-// makeRoom moves a file off a volume that has filled under it. With nowhere to go it fails with
-// tiers.ErrFull, unless deleting garbage may yet free some space.
+// makeRoom moves a file off a volume that has filled under it. Only the writes that need room wait.
+// With nowhere to go it fails with tiers.ErrFull, unless deleting garbage may yet free some space.
 func (m *Manager) makeRoom(t target) error {
 	t.volume.Suspect()
 	const headroom = 1 << 20
@@ -251,19 +263,15 @@ func (m *Manager) makeRoom(t target) error {
 		}
 		since, t.trouble.room = t.trouble.full, room
 	})
+	if mv := m.moving(t.file, t.Object); mv != nil {
+		return &later.Error{Why: "the file is being moved off a full volume", Ready: mv.done}
+	}
 	info, err := m.stat(t.volume, t.Copy)
 	if err != nil {
 		return err
 	}
-	p, err := m.placementOf(t.ino, t.volume.Spec.Host)
-	if err != nil {
-		return err
-	}
-	if _, err := m.place(p.elsewhere(t.Volume, info.Size+room)); err == nil {
-		if err := m.taint(t.ino); err != nil {
-			return err
-		}
-		return m.relocate(t.file)
+	if to, err := m.refuge(t.ino, t.volume, info.Size+room); err == nil {
+		return m.startMove(t.file, t.ino, to)
 	}
 	if err := m.awaitGarbage(t.volume); err != nil && time.Since(since) < garbageWait {
 		return err

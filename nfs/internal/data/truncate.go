@@ -23,6 +23,9 @@ func (m *Manager) Truncate(who Actor, id namespace.ID, size int64) error {
 		return err
 	}
 	return m.resize(who, id, size, 0, func(ctx context.Context, t target, _ int64) error {
+		if mv := m.moving(t.file, t.Object); mv != nil {
+			defer mv.truncated(size)
+		}
 		return t.volume.writable.Truncate(ctx, object(t.Copy), size)
 	})
 }

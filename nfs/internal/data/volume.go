@@ -29,7 +29,7 @@ type volume struct {
 	// Manager.mu guards the rest.
 	ctx    context.Context // ends when the volume goes down, and with it every call under way
 	cancel context.CancelFunc
-	pools  map[namespace.ShareID]*tiers.Pool
+	pools  map[namespace.ShareID]*pool
 }
 
 // volume returns nil for a volume that is no longer configured.
@@ -43,7 +43,7 @@ func (m *Manager) volume(id namespace.VolumeID) *volume {
 	if member == nil {
 		return nil
 	}
-	v := &volume{Member: member, id: id, seals: make(chan struct{}, parallelSeals), pools: make(map[namespace.ShareID]*tiers.Pool)}
+	v := &volume{Member: member, id: id, seals: make(chan struct{}, parallelSeals), pools: make(map[namespace.ShareID]*pool)}
 	v.writable, _ = member.Volume.(tiers.Writable)
 	v.direct, _ = member.Volume.(tiers.Direct)
 	v.ctx, v.cancel = context.WithCancel(m.ctx)
@@ -128,6 +128,7 @@ func (m *Manager) own(v *volume, c *namespace.Copy) (info tiers.Info, err error)
 // volumeChanged ends every wait on a volume that has gone down: the server's, and by recalling
 // their layouts the clients', who would otherwise wait for ever.
 func (m *Manager) volumeChanged(member *tiers.Member) {
+	m.note(func() { m.homesOf = nil })
 	v := m.volume(namespace.VolumeID(member.ID))
 	if v != nil && !member.Health().Up {
 		m.note(func() {
@@ -150,15 +151,15 @@ func (m *Manager) recallFrom(v *volume) {
 	}
 }
 
-// home returns a volume on a host, the fastest there is, or nil.
+// home returns a volume on a host, the fastest that is not lost if there is one, or nil.
 func (m *Manager) home(host string) *tiers.Member {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if all := m.opts.Volumes.All(); len(all) != m.homesOf {
-		m.homes, m.homesOf = make(map[string]*tiers.Member), len(all)
+	if all := m.opts.Volumes.All(); len(all) != len(m.homesOf) || len(all) > 0 && &all[0] != &m.homesOf[0] {
+		m.homes, m.homesOf = make(map[string]*tiers.Member), all
 		for _, member := range all {
 			best := m.homes[member.Spec.Host]
-			if member.Spec.Host != "" && (best == nil || member.Spec.Tier.Rank() < best.Spec.Tier.Rank()) {
+			if member.Spec.Host != "" && (best == nil || best.Health().Lost || !member.Health().Lost && member.Spec.Tier.Rank() < best.Spec.Tier.Rank()) {
 				m.homes[member.Spec.Host] = member
 			}
 		}

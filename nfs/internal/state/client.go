@@ -24,7 +24,7 @@ type Identity struct {
 	// Origin is empty for a machine, and otherwise tells apart the users who may be behind a
 	// connection. One origin never reaches another's clients.
 	Origin string
-	Host   string // the machine that it runs on, if that has volumes
+	Host   func() string // names the machine that it runs on, if that has volumes
 }
 
 // Client is one incarnation of an NFS client.
