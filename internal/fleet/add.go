@@ -132,8 +132,8 @@ func (f *Fleet) whose(n *newcomer) error {
 	switch {
 	case m == nil:
 		return n.err
-	case m.Health().Lost:
-		return fmt.Errorf("%s is still the old disk of volume %s; to use it afresh, delete its terrace-volume.json and objects", n.spec.URL, m.Spec.Name)
+	case m.Health().Lost || m.Spec.Name == n.spec.Name:
+		return fmt.Errorf("%s is still the old disk of volume %s, with its marker; put an empty one there", n.spec.URL, m.Spec.Name)
 	}
 	return fmt.Errorf("%s is the disk of volume %s", n.spec.URL, m.Spec.Name)
 }
