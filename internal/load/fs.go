@@ -22,7 +22,7 @@ type FS interface {
 	Evict(name string, offset, length int64) error
 }
 
-// File is open for reading.
+// File is open for reading, by one thread.
 type File interface {
 	io.ReaderAt
 	io.Closer
