@@ -20,10 +20,10 @@ const (
 // subject is what attributes are taken from.
 type subject struct {
 	*namespace.Inode
-	server *Server
-	minor  uint32
-	word   statusWord // of a status file
-	usage  *fsUsage   // only if such an attribute is wanted
+	server     *Server
+	minor      uint32
+	statusFile          // zero unless it is one
+	usage      *fsUsage // only if such an attribute is wanted
 }
 
 type fsUsage struct {
@@ -60,7 +60,7 @@ var attrEncoders = [...]attrEncoder{
 	nfs4.AttrCaseInsensitive: no,
 	nfs4.AttrCasePreserving:  yes,
 	nfs4.AttrChownRestricted: yes,
-	nfs4.AttrFileHandle:      func(w *xdr.Writer, s *subject) { w.Opaque(s.server.handleWith(s.ID, s.word)) },
+	nfs4.AttrFileHandle:      func(w *xdr.Writer, s *subject) { w.Opaque(s.server.handleWith(s.ID, s.statusFile)) },
 	nfs4.AttrFileID:          func(w *xdr.Writer, s *subject) { w.Uint64(s.fileID()) },
 	nfs4.AttrFilesAvail:      writeFilesFree,
 	nfs4.AttrFilesFree:       writeFilesFree,
@@ -170,7 +170,7 @@ func (c *compound) subjectFor(want nfs4.Bitmap) (*subject, nfs4.Bitmap, error) {
 	if !want.And(writeOnlyAttrs).Empty() {
 		return nil, want, nfs4.ErrInval
 	}
-	s := &subject{server: c.Server, minor: c.minor, word: c.current.word}
+	s := &subject{server: c.Server, minor: c.minor, statusFile: c.current.statusFile}
 	if want.And(usageAttrs).Empty() {
 		return s, want.And(supportedAttrs[c.minor]), nil
 	}

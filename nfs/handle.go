@@ -12,8 +12,8 @@ import (
 )
 
 // A handle is this word and one cipher block: the file's id, which is never reused, and zeros, or
-// for a status file its word. The cipher keeps a user from guessing their way past a folder that
-// they may not enter.
+// for a status file which one it is. The cipher keeps a user from guessing their way past a folder
+// that they may not enter.
 const (
 	handleFormat = 0x54520001
 	handleSize   = 4 + aes.BlockSize
@@ -36,13 +36,13 @@ func handleCipher(ns *namespace.Namespace) (cipher.Block, error) {
 	return aes.NewCipher(key)
 }
 
-func (s *Server) handle(id namespace.ID) []byte { return s.handleWith(id, 0) }
+func (s *Server) handle(id namespace.ID) []byte { return s.handleWith(id, statusFile{}) }
 
-func (s *Server) handleWith(id namespace.ID, word statusWord) []byte {
+func (s *Server) handleWith(id namespace.ID, status statusFile) []byte {
 	h := make([]byte, handleSize)
 	binary.BigEndian.PutUint32(h, handleFormat)
 	binary.BigEndian.PutUint64(h[4:], uint64(id))
-	binary.BigEndian.PutUint64(h[12:], uint64(word))
+	h[12], h[13] = byte(status.word), status.alias
 	s.handles.Encrypt(h[4:], h[4:])
 	return h
 }
@@ -53,18 +53,18 @@ func (s *Server) parseHandle(h []byte) (cursor, error) {
 	}
 	var plain [aes.BlockSize]byte
 	s.handles.Decrypt(plain[:], h[4:])
-	id, word := namespace.ID(binary.BigEndian.Uint64(plain[:])), binary.BigEndian.Uint64(plain[8:])
-	if word >= uint64(len(statusTexts)) || word != 0 && s.opts.Steward == nil {
+	cur := cursor{id: namespace.ID(binary.BigEndian.Uint64(plain[:])), statusFile: statusFile{statusWord(plain[8]), plain[9]}}
+	if [6]byte(plain[10:]) != [6]byte{} || int(cur.word) >= len(statusTexts) || cur.word != 0 && s.opts.Steward == nil {
 		return cursor{}, nfs4.ErrStale // another cluster's
 	}
-	return cursor{id: id, word: statusWord(word)}, nil
+	return cur, nil
 }
 
 // cursor is the current or the saved filehandle, and the stateid that goes with it.
 type cursor struct {
-	id      namespace.ID
-	word    statusWord // zero unless it is a status file
-	stateID nfs4.StateID
+	id         namespace.ID
+	statusFile // zero unless it is one
+	stateID    nfs4.StateID
 }
 
 // shareOf returns the share of any file that a handle can name.
@@ -187,7 +187,7 @@ func (c *compound) putRootFH() error { return c.moveTo(pseudoRoot) }
 // getFH returns the current filehandle (section 18.8).
 func (c *compound) getFH() error {
 	id, err := c.file()
-	c.w.Opaque(c.handleWith(id, c.current.word))
+	c.w.Opaque(c.handleWith(id, c.current.statusFile))
 	return err
 }
 

@@ -2,6 +2,7 @@ package nfs
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
@@ -18,6 +19,18 @@ import (
 // Linux sends an OPEN for every open(2) of a file that is not delegated. If that names a word which
 // no longer holds, NFS4ERR_NOENT makes it drop the name and open it afresh.
 const statusName = ".terrace-status"
+
+// statusFile tells apart the files that a folder's status name can lead to.
+type statusFile struct {
+	word statusWord
+	// alias is zero for an OPEN by name, and differs from one LOOKUP to the next. Linux tries an
+	// open(2) three times, and with others opening too it could meet an outdated handle each time and
+	// fail with ESTALE. Its last try begins with a LOOKUP: given another handle, it opens by name.
+	alias uint8
+}
+
+// aliases bounds the inodes that a client caches for one word.
+const aliases = 255
 
 // statusBit turns a folder's id into that of its status file. No share's files have it.
 const statusBit namespace.ID = 1 << 63
@@ -68,7 +81,8 @@ func (c *compound) lookupStatus() error {
 			return err
 		}
 	}
-	c.current = cursor{id: dir.ID | statusBit, word: word}
+	alias := 1 + uint8(c.client.StatusLookups.Add(1)%aliases)
+	c.current = cursor{id: dir.ID | statusBit, statusFile: statusFile{word, alias}}
 	return nil
 }
 
@@ -78,25 +92,25 @@ func (c *compound) openStatus(a *openArgs) error {
 	if err != nil {
 		return err
 	}
-	word := c.current.word
+	file := c.current.statusFile
 	if !a.reclaim() {
 		now, err := c.words.current(c.ctx, dir.ID)
 		switch {
-		case errors.Is(err, namespace.ErrStale), err == nil && word != 0 && word != now:
+		case errors.Is(err, namespace.ErrStale), err == nil && file.word != 0 && file.word != now:
 			return nfs4.ErrNoEnt
 		case err != nil:
 			return err
 		}
-		word = now
+		file.word = now
 	}
-	// The words share an id, but to the client they are different files, with different stateids.
+	// They share an id, but to the client they are different files, with different stateids.
 	sid, _, err := c.state.Open(c.client, state.OpenRequest{
-		File: dir.ID | statusBit, Owner: word.text() + a.owner, Access: a.access, Reclaim: a.reclaim(),
+		File: dir.ID | statusBit, Owner: fmt.Sprint(file, a.owner), Access: a.access, Reclaim: a.reclaim(),
 	})
 	if err != nil {
 		return err
 	}
-	c.current = cursor{id: dir.ID | statusBit, word: word}
+	c.current = cursor{id: dir.ID | statusBit, statusFile: file}
 	c.writeOpened(sid, &opening{change: namespace.FolderChange{Before: dir.Change(), After: dir.Change()}})
 	c.w.Uint32(uint32(nfs4.DelegateNone))
 	return nil

@@ -51,17 +51,22 @@ func TestEachOpenOfAStatusFileSeesTheCurrentWord(t *testing.T) {
 		o := c.openStatus("ai")
 		asked := steward.asked.Load()
 		got := c.attrs(at("ai", statusName), identity...)
-		if got.Size != int64(len(word)+1) || got.Handle != o.Handle || got.Mode != 0o444 || got.FSID != folder.FSID || got.FileID == folder.FileID {
+		if got.Size != int64(len(word)+1) || got.Handle == o.Handle || got.Mode != 0o444 || got.FSID != folder.FSID || got.FileID == folder.FileID {
 			t.Errorf("%s has %+v in %+v", word, got, folder)
 		}
-		again, err := c.tryOpen(o.at(), byHandle(nfs4.ClaimFH))
+		if c.attrs(at("ai", statusName), identity...).Handle == got.Handle {
+			t.Error("two lookups gave one handle, so Linux would not open by name")
+		}
+		again, err := c.tryOpen(nc.At(got.Handle), byHandle(nfs4.ClaimFH))
 		c.must(err)
 		c.wantText(again, word+"\n")
 		c.expect(layoutGet(again, nfs4.IORead), nfs4.ErrLayoutUnavailable)
 		if n := steward.asked.Load() - asked; n != 1 || o.Delegation != nfs4.DelegateNone {
-			t.Errorf("a lookup, an open and a read asked %d times, with delegation %v", n, o.Delegation)
+			t.Errorf("lookups, an open and a read asked %d times, with delegation %v", n, o.Delegation)
 		}
-		opens[word] = again
+		c.do(again.at().Close(again.StateID))
+		c.wantText(o, word+"\n")
+		opens[word] = o
 	}
 
 	c.restart()

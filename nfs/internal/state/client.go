@@ -31,6 +31,8 @@ type Identity struct {
 type Client struct {
 	ID uint64
 	Identity
+	// StatusLookups counts the times that it has looked up a folder's status file.
+	StatusLookups atomic.Uint32
 
 	renewed  atomic.Pointer[time.Time]
 	answered atomic.Pointer[time.Time] // a callback
