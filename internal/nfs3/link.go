@@ -24,6 +24,13 @@ const (
 
 var rootCred = rpc.Cred{Flavor: rpc.AuthSys, Machine: "terrace"}
 
+type userKey struct{}
+
+// As returns a context whose calls are made as a user other than root.
+func As(ctx context.Context, uid, gid uint32) context.Context {
+	return context.WithValue(ctx, userKey{}, rpc.Cred{Flavor: rpc.AuthSys, Machine: rootCred.Machine, UID: uid, GID: gid})
+}
+
 // link is a connection that notices when it has gone silent.
 type link struct {
 	*rpc.Conn
@@ -40,7 +47,9 @@ func (l *link) send(ctx context.Context, call rpc.Call) error {
 		return fmt.Errorf("%w: %s", ErrNotRun, err.Error())
 	}
 	l.waitingSince.CompareAndSwap(nil, new(time.Now()))
-	call.Cred = rootCred
+	if call.Cred = rootCred; ctx.Value(userKey{}) != nil {
+		call.Cred = ctx.Value(userKey{}).(rpc.Cred)
+	}
 	err := l.Call(ctx, call)
 	if _, refused := errors.AsType[*rpc.RefusedError](err); refused {
 		l.waitingSince.Store(nil)

@@ -36,6 +36,8 @@ type File struct {
 	stateID atomic.Pointer[nfs4.StateID]
 	// noLayout is set once asking for a layout has proved to be in vain.
 	noLayout atomic.Bool
+	// atLeast is a size that the file has, unless it has been truncated through another open.
+	atLeast atomic.Int64
 }
 
 // Open opens a file. Of package os's flags it heeds the access mode, O_CREATE, O_EXCL, O_TRUNC and O_SYNC.
@@ -62,6 +64,7 @@ func (c *Client) Open(ctx context.Context, name string, flags int, mode uint32) 
 	}
 	f := &File{Opened: *attrs, node: c.acquire(*handle), owner: args.Owner, access: args.Access, stable: flags&os.O_SYNC != 0}
 	f.stateID.Store(&opened.StateID)
+	f.atLeast.Store(attrs.Size)
 	f.noLayout.Store(c.opts.DataServer == nil || neverALayout(refusal))
 	c.locked(func() {
 		c.files[f] = true
@@ -160,7 +163,9 @@ func (f *File) SetAttr(ctx context.Context, attrs NewAttrs) error {
 		c.SetAttr(open, attrs)
 	})
 	if err == nil {
-		f.attrsSet(attrs)
+		if f.attrsSet(attrs); attrs.Size != nil {
+			f.atLeast.Store(*attrs.Size)
+		}
 	}
 	return err
 }
@@ -215,7 +220,9 @@ func (f *File) readPart(ctx context.Context, p []byte, offset int64) (n int, err
 }
 
 func (f *File) readSome(ctx context.Context, p []byte, offset int64) (n int, eof bool, err error) {
-	if n, err = f.readDirect(ctx, p, offset); !errors.Is(err, errNoLayout) {
+	n, err = f.readDirect(ctx, p, offset)
+	// A copy that ends early may be damaged, or the file cut short. Only the mds can tell.
+	if early := err == nil && n < len(p) && offset+int64(n) < f.atLeast.Load(); !early && !errors.Is(err, errNoLayout) {
 		return n, n < len(p), err
 	}
 	var data *Data

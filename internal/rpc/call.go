@@ -28,6 +28,7 @@ func (c *Conn) Call(ctx context.Context, call Call) error {
 	c.nextXID++
 	xid := c.nextXID
 	c.pending[xid] = replies
+	busy := len(c.pending) > 1
 	c.mu.Unlock()
 	defer c.takePending(xid)
 
@@ -39,7 +40,7 @@ func (c *Conn) Call(ctx context.Context, call Call) error {
 	if call.Args != nil {
 		call.Args(&w)
 	}
-	err := c.send(ctx, &w, call.Bulk)
+	err := c.send(ctx, &w, call.Bulk, busy)
 	w.Release()
 	if err != nil {
 		return err

@@ -40,6 +40,9 @@ type Conn struct {
 	serving chan struct{} // one token per call being served
 	workers sync.WaitGroup
 
+	queueMu sync.Mutex
+	queue   xdr.Writer // small records that a flush is about to write
+
 	mu      sync.Mutex // guards the fields below
 	nextXID uint32
 	pending map[uint32]chan []byte
@@ -116,13 +119,25 @@ func (c *Conn) receive() error {
 	}
 }
 
+// holdsRecord reports whether a whole record can be read without waiting.
+func holdsRecord(in *bufio.Reader) bool {
+	buffered, _ := in.Peek(in.Buffered())
+	if len(buffered) < 4 {
+		return false
+	}
+	mark := binary.BigEndian.Uint32(buffered)
+	return mark&lastFragment != 0 && int(mark&^lastFragment) <= len(buffered)-4
+}
+
 // readRecord joins the fragments of one record (RFC 5531, section 11) in a pooled buffer.
 func (c *Conn) readRecord(in *bufio.Reader) ([]byte, error) {
 	if _, err := in.Peek(1); err != nil {
 		return nil, err
 	}
-	_ = c.nc.SetReadDeadline(time.Now().Add(stallTimeout))
-	defer func() { _ = c.nc.SetReadDeadline(time.Time{}) }()
+	if !holdsRecord(in) {
+		_ = c.nc.SetReadDeadline(time.Now().Add(stallTimeout))
+		defer func() { _ = c.nc.SetReadDeadline(time.Time{}) }()
+	}
 
 	var record xdr.Writer
 	var header [4]byte
@@ -143,35 +158,4 @@ func (c *Conn) readRecord(in *bufio.Reader) ([]byte, error) {
 		}
 	}
 	return nil, fmt.Errorf("record has over %d fragments", maxFragments)
-}
-
-// send writes one record: w, whose first word is left for the record mark, and then bulk.
-func (c *Conn) send(ctx context.Context, w *xdr.Writer, bulk []byte) error {
-	var padding [3]byte
-	parts := net.Buffers{w.Bytes()}
-	if len(bulk) > 0 {
-		parts = append(parts, bulk, padding[:xdr.Padded(len(bulk))-len(bulk)])
-	}
-	w.Patch(0, lastFragment|uint32(w.Len()-4+xdr.Padded(len(bulk))))
-
-	select {
-	case c.sending <- struct{}{}:
-		defer func() { <-c.sending }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	deadline := time.Now().Add(stallTimeout)
-	if d, ok := ctx.Deadline(); ok && d.Before(deadline) {
-		// A write that is cut short costs every caller the connection, so allow it some time.
-		deadline = d.Add(time.Second)
-	}
-	_ = c.nc.SetWriteDeadline(deadline)
-	if _, err := parts.WriteTo(c.nc); err != nil {
-		c.fail(err)
-		return c.Err()
-	}
-	return nil
 }

@@ -42,7 +42,7 @@ func (c *Conn) serve(record []byte) {
 		<-c.serving
 	}()
 	c.answer(record, &w)
-	_ = c.send(c.ctx, &w, nil) // a failure has closed the connection
+	_ = c.send(c.ctx, &w, nil, len(c.serving) > 1) // a failure has closed the connection
 }
 
 func (c *Conn) answer(record []byte, w *xdr.Writer) {

@@ -41,7 +41,7 @@ const (
 
 // Options adjust a Client. The zero value suits most programs.
 type Options struct {
-	// Connections is how many TCP connections share the calls to the server: 4 by default, 16 at most.
+	// Connections is how many TCP connections share the calls to each server: 4 by default, 16 at most.
 	Connections int
 	// Timeout is how long a call waits for a server that is away or says to try later, before it
 	// fails with ETIMEDOUT. The default, three minutes, outlasts a restart and its grace period.
@@ -54,9 +54,10 @@ type Options struct {
 
 // Client is a connection to one share, as the user who runs the program. It is safe for concurrent use.
 type Client struct {
-	mount *nfs4client.Client
-	ctx   context.Context // never ends: closing the mount is what ends calls
-	umask fs.FileMode
+	mount   *nfs4client.Client
+	ctx     context.Context // never ends: closing the mount is what ends calls
+	umask   fs.FileMode
+	volumes dataServers
 
 	mu    sync.Mutex
 	files map[*File]struct{} // nil once the Client is closed
@@ -84,6 +85,10 @@ func Dial(ctx context.Context, address, share string, opts Options) (*Client, er
 	c := &Client{ctx: context.Background(), umask: umask(), files: make(map[*File]struct{})}
 	var unprivileged atomic.Bool
 	config := opts.forMount(share)
+	if !opts.ThroughServer {
+		c.volumes = dataServers{connections: config.Connections, all: make(map[string]*dataServer)}
+		config.DataServer = c.volumes.get
+	}
 	config.Dial = func(ctx context.Context) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
@@ -162,5 +167,6 @@ func (c *Client) Close() error {
 	ctx, cancel := context.WithTimeout(c.ctx, farewell)
 	defer cancel()
 	_ = c.mount.Unmount(ctx)
+	c.volumes.close()
 	return errors.Join(failures...)
 }

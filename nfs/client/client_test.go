@@ -16,6 +16,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/nfs/client"
 )
 
@@ -34,6 +35,17 @@ func behaves(t *testing.T, address, share string) {
 
 func TestOnAFolderVolume(t *testing.T) {
 	behaves(t, startCluster(t, folderVolume(t)).NFSAddr.String(), "ai")
+}
+
+func TestOnAnNFSVolume(t *testing.T) {
+	behaves(t, startCluster(t, nfsVolume(t)).NFSAddr.String(), "ai")
+}
+
+func TestAgainstGanesha(t *testing.T) {
+	address, _ := testenv.Ganesha4(t)
+	behaves(t, address, testenv.Ganesha4Share)
+	_, err := client.Dial(t.Context(), address, testenv.Ganesha4Share, client.Options{MinorVersion: 2})
+	wantErr(t, err, syscall.EPROTONOSUPPORT) // so the others fell back
 }
 
 func testFS(t *testing.T, c *client.Client) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/server"
+	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/nfs/client"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -25,6 +26,10 @@ type cluster struct {
 
 func folderVolume(t testing.TB) tiers.Spec {
 	return tiers.Spec{Name: "disk", URL: filepath.Join(t.TempDir(), "disk"), Tier: tiers.NVMe}
+}
+
+func nfsVolume(t testing.TB) tiers.Spec {
+	return tiers.Spec{Name: "filer", URL: testenv.Ganesha(t), Tier: tiers.NAS, Host: "filer"}
 }
 
 func startCluster(t testing.TB, volume tiers.Spec) *cluster {

@@ -52,9 +52,9 @@ func (i info) Mode() fs.FileMode {
 	return mode
 }
 
-// Sys returns a *syscall.Stat_t with the inode number, owner, group and size.
+// Sys returns a *syscall.Stat_t with the inode number, permission bits, owner, group and size.
 func (i info) Sys() any {
-	return &syscall.Stat_t{Ino: i.attrs.FileID, Uid: i.attrs.UID, Gid: i.attrs.GID, Size: i.attrs.Size}
+	return &syscall.Stat_t{Ino: i.attrs.FileID, Mode: i.attrs.Mode, Uid: i.attrs.UID, Gid: i.attrs.GID, Size: i.attrs.Size}
 }
 
 // entry is an fs.DirEntry.

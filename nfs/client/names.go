@@ -12,7 +12,8 @@ import (
 	"github.com/terracefs/terrace/internal/nfs4client"
 )
 
-// Stat describes a file, following symlinks. Sys returns a *syscall.Stat_t with Ino, Uid, Gid and Size.
+// Stat describes a file, following symlinks. Sys returns a *syscall.Stat_t with Ino, Uid, Gid,
+// Size, and in Mode the permission bits.
 func (c *Client) Stat(name string) (fs.FileInfo, error) { return c.stat("stat", name, follow) }
 
 // Lstat describes a file or a symlink.
