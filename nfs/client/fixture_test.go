@@ -93,3 +93,9 @@ func seeded(seed byte, n int) []byte {
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(p)
 	return p
 }
+
+func (c *cluster) throughMDS() (read, written int64) {
+	status, err := c.Status()
+	must(c.t, err)
+	return status.BytesRead, status.BytesWritten
+}

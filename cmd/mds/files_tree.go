@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/terracefs/terrace/internal/cli"
+	"github.com/terracefs/terrace/internal/filetree"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/nfs/client"
+)
+
+// treeFlags are those that cp and rm share.
+type treeFlags struct {
+	recursive bool
+	parallel  int
+}
+
+func (f *treeFlags) add(cmd *cobra.Command, recursion string) {
+	cmd.Flags().BoolVarP(&f.recursive, "recursive", "r", false, recursion)
+	cmd.Flags().IntVarP(&f.parallel, "parallel", "j", 64, "how many `files` at once")
+}
+
+func (f treeFlags) check() error {
+	const most = 1024
+	if f.parallel < 1 || f.parallel > most {
+		return report.BadInput("--parallel must be from 1 to %d", most)
+	}
+	return nil
+}
+
+// treeResult is what cp or rm has done.
+type treeResult struct {
+	Files    int64         `json:"files"`
+	Folders  int64         `json:"folders"`
+	Bytes    int64         `json:"bytes"`
+	Failures []treeFailure `json:"failures"`
+	Stopped  bool          `json:"stopped"`
+}
+
+type treeFailure struct {
+	Path  string `json:"path"`
+	Error string `json:"error"`
+}
+
+// runTreeWork shows the work's progress and its result.
+func (a *app) runTreeWork(ctx context.Context, verb string, flags treeFlags, run func(*filetree.Work)) error {
+	w := filetree.NewWork(ctx, flags.parallel)
+	watchTreeWork(w, run)
+	failures, stopped := w.Finish()
+	result := treeResult{w.Done.Files.Load(), w.Done.Folders.Load(), w.Done.Bytes.Load(), []treeFailure{}, stopped}
+	slices.SortFunc(failures, func(a, b filetree.Failure) int { return strings.Compare(a.Path, b.Path) })
+	for _, f := range failures {
+		result.Failures = append(result.Failures, treeFailure{report.Path(f.Path), f.Err.Error()})
+		fmt.Fprintf(os.Stderr, "mds: %s: %s\n", plain(f.Path), plain(f.Err.Error()))
+	}
+	return met(len(failures) == 0 && !stopped, show(a, result, func(w io.Writer, r treeResult) {
+		fmt.Fprintf(w, "%s %s and %s, %s.\n", verb, count(r.Files, "file"), count(r.Folders, "folder"), size(r.Bytes))
+		if r.Stopped {
+			fmt.Fprintln(w, "Stopped before the end.")
+		}
+	}))
+}
+
+func watchTreeWork(w *filetree.Work, run func(*filetree.Work)) {
+	// A file costs about as much as this many bytes, which keeps the bar honest among small ones.
+	const perFile, redraw = 256 << 10, 250 * time.Millisecond
+	weigh := func(c *filetree.Counts) int64 { return c.Bytes.Load() + perFile*(c.Files.Load()+c.Folders.Load()) }
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		run(w)
+	}()
+	progress := cli.NewProgress(os.Stderr)
+	defer progress.Done()
+	for tick := time.Tick(redraw); ; {
+		select {
+		case <-done:
+			return
+		case <-tick:
+			progress.Update(weigh(&w.Done), weigh(&w.Total), fmt.Sprintf("%d of %s, %s of %s",
+				w.Done.Files.Load(), count(w.Total.Files.Load(), "file"), size(w.Done.Bytes.Load()), size(w.Total.Bytes.Load())))
+		}
+	}
+}
+
+func (a *app) rmCommand() *cobra.Command {
+	var flags treeFlags
+	cmd := &cobra.Command{
+		Use: "rm PATH...", Short: "Remove files, with no mount", Args: cobra.MinimumNArgs(1),
+		Example: "  mds rm -r /ai/runs/7",
+		RunE: a.withShares(func(ctx context.Context, s *shares, args []string) error {
+			all, err := s.findDoomed(args, flags)
+			if err != nil {
+				return err
+			}
+			return a.runTreeWork(ctx, "Removed", flags, func(w *filetree.Work) {
+				for _, f := range all {
+					w.Remove(filetree.InShare(f.client, f.name, f.path), f.info)
+				}
+			})
+		}),
+	}
+	flags.add(cmd, "remove folders with all below them")
+	return cmd
+}
+
+func (s *shares) findDoomed(args []string, flags treeFlags) ([]found, error) {
+	if err := flags.check(); err != nil {
+		return nil, err
+	}
+	for _, typed := range args {
+		// After a symlink, ".." is not the folder that the text suggests.
+		if path.Base(typed) == "." && typed != "" || slices.Contains(strings.Split(typed, "/"), "..") {
+			return nil, report.BadInput("%s: will not remove a path that has .. in it or ends in a dot", plain(typed))
+		}
+	}
+	all, err := s.findAll(args, (*client.Client).Lstat)
+	for _, f := range all {
+		if f.name == "." {
+			return nil, report.BadInput("will not remove the whole of %s; name what is in it", plain(f.path))
+		}
+		if f.info.IsDir() && !flags.recursive {
+			return nil, report.BadInput("%s is a folder; give -r to remove it", plain(f.path))
+		}
+	}
+	return all, err
+}
