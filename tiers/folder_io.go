@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/terracefs/terrace/internal/xdr"
 )
 
 var (
@@ -94,43 +92,6 @@ func (f *folder) Create(ctx context.Context, id uint64, _ uint32) (Object, error
 func stamp(file *os.File) error {
 	sentinel := unix.NsecToTimeval(Sentinel * int64(time.Second))
 	return os.NewSyscallError("futimes", unix.Futimes(int(file.Fd()), []unix.Timeval{sentinel, sentinel}))
-}
-
-func (f *folder) Put(ctx context.Context, id uint64, src io.Reader, size int64) error {
-	if err := checkRange(0, size); err != nil {
-		return f.wrap(err)
-	}
-	buf := xdr.GetBuffer(int(min(size, cachedChunk)))
-	defer xdr.PutBuffer(buf)
-	return f.create(ctx, id, privateMode, func(file *os.File) error {
-		for offset := int64(0); offset < size; offset += cachedChunk {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			chunk := buf[:min(size-offset, cachedChunk)]
-			if err := fill(src, chunk); err != nil {
-				return err
-			}
-			for at, data := range dataRuns(chunk) {
-				if _, err := file.WriteAt(data, offset+int64(at)); err != nil {
-					return err
-				}
-			}
-			if end := offset + cachedChunk; end < size {
-				writeBehind(file, end)
-			}
-		}
-		return file.Truncate(size)
-	})
-}
-
-// writeBehind keeps the disk busy while a Put goes on, so that the final fsync is short. It does
-// not wait, which would consume an error that the fsync must see.
-func writeBehind(file *os.File, end int64) {
-	const step = 8 << 20
-	if end%step == 0 {
-		_ = unix.SyncFileRange(int(file.Fd()), end-step, step, unix.SYNC_FILE_RANGE_WRITE)
-	}
 }
 
 func (f *folder) Get(ctx context.Context, obj Object, offset, length int64) (io.ReadCloser, error) {
