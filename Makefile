@@ -7,7 +7,12 @@ AS_ROOT := -exec "sudo -E env 'PATH=$(PATH):/usr/sbin:/sbin' 'XDG_CACHE_HOME=$(C
 	'GOMODCACHE=$(shell go env GOMODCACHE)' GOCACHE=/root/.cache/go-build"
 endif
 
-.PHONY: build lint unit test
+ROWS ?= .
+ROUNDS ?= 5
+MIB ?= 1024
+SOAK_SECONDS ?= 1200
+
+.PHONY: build lint unit test bench soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -30,3 +35,12 @@ test:
 	@$(MAKE) --no-print-directory lint
 	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m $(UNIT)
 	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 45m -v ./integration
+
+# Times Terrace beside its peers. ROWS is a regular expression. See docs/performance.md.
+bench:
+	@scripts/install-test-deps bench
+	PATH="$$PATH:$(CACHE)/terrace/rclone/bin" go test ./integration/bench -run '^$$' -bench '$(ROWS)' \
+		-benchtime 1x -timeout 0 -rounds '$(ROUNDS)' -mib '$(MIB)'
+
+soak:
+	@scripts/soak '$(SOAK_SECONDS)'

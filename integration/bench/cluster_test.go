@@ -1,0 +1,55 @@
+package bench
+
+import (
+	"testing"
+	"time"
+
+	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/rig"
+	"github.com/terracefs/terrace/internal/server"
+	"github.com/terracefs/terrace/internal/testenv"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// cluster is a whole mds with its mover, in this process. It syncs as it does in service.
+type cluster struct {
+	*rig.Rig
+	b   *testing.B
+	mds *server.Server
+}
+
+func folder(b *testing.B, name string, tier tiers.Tier) tiers.Spec {
+	return tiers.Spec{Name: name, URL: b.TempDir(), Host: name, Tier: tier}
+}
+
+func startCluster(b *testing.B, objectives string, volumes ...tiers.Spec) *cluster {
+	b.Helper()
+	mds, err := server.Start(server.Options{Log: rig.Quiet, Config: &config.Config{
+		Data: b.TempDir(), NFS: config.NFS{Listen: "127.0.0.1:0", Lease: 30 * time.Second}, API: config.API{Listen: "127.0.0.1:0"},
+		Mover: config.Mover{Enabled: true}, RepairAfter: time.Hour, Shares: []config.Share{{Name: "ai"}}, Volumes: volumes,
+	}})
+	must(b, err)
+	b.Cleanup(func() { must(b, mds.Close()) })
+	mds.Volumes.Settle(b.Context())
+	_, err = mds.Apply("bench.yaml", []byte(objectives))
+	must(b, err)
+	return &cluster{&rig.Rig{T: b, Namespace: mds.Namespace, Volumes: mds.Volumes}, b, mds}
+}
+
+// align waits until a file is aligned, and checks that it then has its two copies.
+func (c *cluster) align(path string) {
+	c.b.Helper()
+	// Wait looks too seldom to time one change.
+	for start := time.Now(); !c.Inode(path).Due.IsZero() && time.Since(start) < 10*time.Minute; {
+		time.Sleep(max(time.Since(start)/100, 100*time.Microsecond))
+	}
+	outcome, err := c.mds.Wait(c.b.Context(), path, false, 0)
+	if err != nil || !outcome.Met || len(c.Inode(path).Copies) != 2 {
+		c.b.Fatalf("%s is on %q: %+v, %v", path, c.On(path), outcome, err)
+	}
+}
+
+func (c *cluster) settle() {
+	c.b.Helper()
+	testenv.Eventually(c.b, "the mds to be idle", func() bool { return c.mds.Idle(c.b.Context()) })
+}
