@@ -70,7 +70,8 @@ func TestUploadOfAKilledMoverIsAborted(t *testing.T) {
 		Config: &config.Config{
 			Data: t.TempDir(), NFS: config.NFS{Listen: "127.0.0.1:0", Lease: time.Second}, API: config.API{Listen: "127.0.0.1:0"},
 			RepairAfter: time.Hour, Shares: []config.Share{{Name: "ai"}}, Volumes: []tiers.Spec{
-				{Name: "near", URL: t.TempDir(), Tier: tiers.NVMe, Host: "near"}, {Name: "far", URL: "s3://bucket", Endpoint: front.URL, Tier: tiers.S3},
+				{Name: "near", URL: t.TempDir(), Tier: tiers.NVMe, Host: "near", Bandwidth: 100 * mib}, // asked for over REST
+				{Name: "far", URL: "s3://bucket", Endpoint: front.URL, Tier: tiers.S3},
 			},
 		},
 	})
