@@ -10,6 +10,7 @@ endif
 ROWS ?= .
 ROUNDS ?= 5
 MIB ?= 1024
+FILES ?= 1000000
 SOAK_SECONDS ?= 1200
 
 .PHONY: build lint unit test bench soak
@@ -40,7 +41,7 @@ test:
 bench:
 	@scripts/install-test-deps bench
 	PATH="$$PATH:$(CACHE)/terrace/rclone/bin" go test ./integration/bench -run '^$$' -bench '$(ROWS)' \
-		-benchtime 1x -timeout 0 -rounds '$(ROUNDS)' -mib '$(MIB)'
+		-benchtime 1x -timeout 0 -rounds '$(ROUNDS)' -mib '$(MIB)' -files '$(FILES)'
 
 soak:
 	@scripts/soak '$(SOAK_SECONDS)'

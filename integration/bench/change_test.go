@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -17,6 +18,8 @@ const (
   - {name: protect, path: /ai/data, place_on: far}
   - {name: cold, when: idle > 30d, confine_to: far}`
 )
+
+var manyFiles = flag.Int("files", 1_000_000, "how many files a large namespace has")
 
 func folderPath(n int) string { return fmt.Sprint("/ai/data/", n) }
 
@@ -72,5 +75,5 @@ func changeAmong(b *testing.B, files int) side {
 }
 
 func BenchmarkChange(b *testing.B) {
-	compare(b, row{work: changeAmong(b, 1_000_000), peer: changeAmong(b, 10_000), amount: changes, unit: "changes", target: 1 / 1.5})
+	compare(b, row{work: changeAmong(b, max(*manyFiles, filesPerFolder)), peer: changeAmong(b, 10_000), amount: changes, unit: "changes", target: 1 / 1.5})
 }

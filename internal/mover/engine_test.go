@@ -107,7 +107,7 @@ func (v counted) Put(ctx context.Context, id uint64, src io.Reader, size int64) 
 }
 
 func TestMoversShareAVolumesBandwidth(t *testing.T) {
-	const files, size, seconds = 6, 4 * mib, 4
+	const files, size, seconds = 6, 2 * mib, 4
 	for volume, passes := range map[string]int64{"gpu1": 1, "nas": 2} {
 		t.Run(volume, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
