@@ -14,6 +14,7 @@ import (
 	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/load"
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/nfs/client"
 )
 
 type benchReport struct {
@@ -25,9 +26,10 @@ func (a *app) benchCommand() *cobra.Command {
 	opts := load.Defaults()
 	var names []string
 	var clients, threads int
+	var direct client.Options
 	cmd := &cobra.Command{
-		Use: "bench DIR", Short: "Measure a folder or a cluster under the loads of AI jobs", Args: cobra.ExactArgs(1),
-		Long: "Measure small files, streams, checkpoints, image reads and MLPerf-shaped training. It works in new subfolders of DIR, and removes them.",
+		Use: "bench DIR|terrace:PATH", Short: "Measure a folder or a cluster under the loads of AI jobs", Args: cobra.ExactArgs(1),
+		Long: "Measure small files, streams, checkpoints, image reads and MLPerf-shaped training. DIR is a local disk or a mount, and terrace:PATH is reached through the direct client. It works in new subfolders, and removes them.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if clients < 1 || clients > 256 || threads < 1 || threads > 8192 {
 				return report.BadInput("--clients must be from 1 to 256, and --threads from 1 to 8,192")
@@ -36,10 +38,11 @@ func (a *app) benchCommand() *cobra.Command {
 				return report.BadInput("--load names no load")
 			}
 			opts.Threads = clients * threads
-			target, err := load.Folder(args[0])
+			target, release, err := a.benchTarget(cmd, args[0], clients, direct)
 			if err != nil {
 				return err
 			}
+			defer release()
 			bar := cli.NewProgress(os.Stderr)
 			opts.Progress = bar.Update
 			results, err := load.Run(cmd.Context(), target, opts, names...)
@@ -52,6 +55,8 @@ func (a *app) benchCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&names, "load", load.Names(), "the loads to run")
 	cmd.Flags().IntVar(&clients, "clients", 8, "clients; in a folder, they only multiply --threads")
 	cmd.Flags().IntVar(&threads, "threads", 128, "small, images: threads for each client")
+	cmd.Flags().BoolVar(&direct.ThroughServer, "through-server", false, "send every byte through the mds, with no layouts and no same-host bypass")
+	nfsFlag(cmd)
 	loadFlags(cmd, &opts)
 	return cmd
 }
