@@ -184,12 +184,10 @@ func (m *Manager) track(f *file, who Actor) {
 // errRaced, so that the caller starts again without that copy.
 func (m *Manager) markDamaged(was *namespace.Inode, s source) error {
 	_, err := m.changeSealed(was, func(tx *namespace.Tx, ino *namespace.Inode) error {
-		c := ino.Copy(s.Object)
-		if c == nil { // it was moved away, and then deleted
+		if !ino.MarkDamaged(s.Object, tx.Now) { // it was moved away and then deleted, or is marked already
 			return errRaced
 		}
-		c.Damaged, ino.Safe = true, false
-		ino.MakeDue(tx.Now)
+		ino.Safe = false
 		return nil
 	})
 	if err != nil {
