@@ -124,6 +124,9 @@ func (c *checker) names(ino *Inode) {
 	if _, err := c.Paths(ino); err != nil {
 		c.report(err.Error())
 	}
+	if _, known := c.Member(ino.successor, ino.ID); ino.holdsDeleted() && !known {
+		c.faultf("folder %#x holds a deleted set that is not on record", ino.ID)
+	}
 	if ino.Type == Dir {
 		links = 2
 		for e := range c.Entries(ino.ID, 0) {

@@ -55,11 +55,21 @@ func (v *View) Entries(dir ID, after uint64) iter.Seq[Entry] {
 	}
 }
 
-func (v *View) empty(dir ID) bool {
-	for range v.Entries(dir, 0) {
-		return false
+func (v *View) first(dir ID) (Entry, bool) {
+	for e := range v.Entries(dir, 0) {
+		return e, true
 	}
-	return true
+	return Entry{}, false
+}
+
+func (v *View) empty(dir ID) bool {
+	_, some := v.first(dir)
+	return !some
+}
+
+// nameAt is empty if there is no such entry.
+func (v *View) nameAt(l link) string {
+	return v.decodeEntry(l.cookie, v.r.Get(tCookies, idKey(l.dir).uint64(l.cookie))).Name
 }
 
 // folder reads the folder in which a user wants to look up or change a name.
@@ -122,7 +132,7 @@ func (v *View) links(ino *Inode) iter.Seq[link] {
 }
 
 // Paths returns every path of a file below its share's root, each with a leading slash. The root's
-// is empty, and an orphan has none.
+// is empty, and an orphan has none. A file of a deleted set has the path that it had.
 func (v *View) Paths(ino *Inode) ([]string, error) {
 	if ino.ID == v.share.Root() {
 		return []string{""}, nil
@@ -133,7 +143,9 @@ func (v *View) Paths(ino *Inode) ([]string, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: the path of inode %#x: %w", ErrCorrupt, ino.ID, err)
 		}
-		paths = append(paths, path)
+		if path != "" {
+			paths = append(paths, path)
+		}
 	}
 	return paths, nil
 }
@@ -144,12 +156,17 @@ const maxDepth = 1 << 16
 func (v *View) path(l link) (string, error) {
 	var names []string
 	for l.dir != 0 {
-		value := v.r.Get(tCookies, idKey(l.dir).uint64(l.cookie))
+		name := v.nameAt(l)
 		dir, err := v.Inode(l.dir)
-		if err != nil || value == nil || len(names) == maxDepth {
+		if err == nil && dir.holdsDeleted() {
+			if dir, err = v.Inode(dir.successor); errors.Is(err, ErrStale) {
+				return "", nil
+			}
+		}
+		if err != nil || name == "" || len(names) == maxDepth {
 			return "", errors.New("it does not lead to the root")
 		}
-		names = append(names, v.decodeEntry(l.cookie, value).Name)
+		names = append(names, name)
 		l = link{dir.Parent, dir.cookie}
 	}
 	slices.Reverse(names)
@@ -175,6 +192,7 @@ func (tx *Tx) attach(dir, ino *Inode, name string, cookie uint64) {
 		dir.Links++
 	}
 	dir.Modify(tx.Now)
+	tx.stir(dir.ID, ino.ID)
 }
 
 // detach takes a name from a file. The caller saves both inodes.
@@ -200,4 +218,5 @@ func (tx *Tx) detach(dir, ino *Inode, e Entry) {
 	}
 	dir.Modify(tx.Now)
 	ino.Touch(tx.Now)
+	tx.stir(dir.ID, ino.ID)
 }

@@ -74,7 +74,8 @@ type Inode struct {
 	Used time.Time
 
 	cookie    uint64 // of the first name
-	successor ID     // the file that was renamed over this one
+	successor ID     // the file that was renamed over this one; held.go has other uses
+	awaited   bool
 }
 
 // Change returns NFS's change attribute.

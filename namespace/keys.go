@@ -26,6 +26,8 @@ const (
 	tGarbage  kv.Table = 12 // share, volume, time, object → size, file
 	tUsage    kv.Table = 13 // share, volume (or zero) → counters
 	tTimers   kv.Table = 14 // share, timer, time, file
+	tSets     kv.Table = 15 // family → its record; family, set → the set's
+	tSurveys  kv.Table = 16 // share, time, family
 )
 
 var (

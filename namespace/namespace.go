@@ -129,6 +129,8 @@ type Tx struct {
 	madeDue bool
 	// moving holds the objects that pass from one file to another.
 	moving map[uint64]bool
+	// inUse is for the held files that have had other names too.
+	inUse InUse
 }
 
 // View runs fn on the share as it is now.

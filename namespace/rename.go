@@ -1,6 +1,9 @@
 package namespace
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 // Place is a name in a folder.
 type Place struct {
@@ -73,6 +76,12 @@ func (tx *Tx) permitRename(cred Cred, src, dst occupant) error {
 }
 
 func (tx *Tx) move(src, dst occupant, inUse InUse) error {
+	// Linux deletes a file that is open by renaming it so, and then its name is forgotten.
+	if src.dir == dst.dir && src.ino.Type == Regular && strings.HasPrefix(dst.entry.Name, ".nfs") {
+		if err := tx.hold(src, inUse); err != nil {
+			return err
+		}
+	}
 	// Reusing a cookie keeps a listing that is under way from missing a name or meeting one twice.
 	cookie := src.entry.Cookie
 	switch {

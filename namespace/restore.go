@@ -83,7 +83,7 @@ func (ns *Namespace) clear(t kv.Table, prefix []byte, before func(w kv.Writer, k
 func (ns *Namespace) AdoptVolume(id VolumeID, name string) error {
 	return ns.store.Update(func(w kv.Writer) error {
 		for _, v := range readVolumes(w) {
-			if v.ID == id || v.Name == name {
+			if v.Name != "" && v.ID == id || v.InUse() && v.Name == name {
 				return fmt.Errorf("volume %s is marked as number %d, and the backup has %q as number %d", name, id, v.Name, v.ID)
 			}
 		}

@@ -41,7 +41,7 @@ func (tx *Tx) erase(id, successor ID) error {
 	if err != nil {
 		return err
 	}
-	if err := tx.bequeath(ino.lastSafe(), successor); err != nil {
+	if err := tx.bequeath(ino, successor); err != nil {
 		return err
 	}
 	for _, name := range tx.Xattrs(id) {
@@ -51,8 +51,8 @@ func (tx *Tx) erase(id, successor ID) error {
 	return tx.reindex(id, ino, &Inode{})
 }
 
-func (tx *Tx) bequeath(version *Contents, to ID) error {
-	if version == nil || to == 0 {
+func (tx *Tx) bequeath(ino *Inode, to ID) error {
+	if to == 0 {
 		return nil
 	}
 	heir, err := tx.Inode(to)
@@ -61,6 +61,13 @@ func (tx *Tx) bequeath(version *Contents, to ID) error {
 	}
 	if err != nil {
 		return err
+	}
+	if heir.awaited {
+		return tx.inherit(heir, ino)
+	}
+	version := ino.lastSafe()
+	if version == nil {
+		return nil
 	}
 	newer, older := version, heir.Kept
 	if older != nil && older.Mtime.After(newer.Mtime) {
@@ -107,6 +114,7 @@ func (tx *Tx) reindex(id ID, old, ino *Inode) error {
 		tx.mark(tDue, dueKey(ino.Due, id), false, !ino.Due.IsZero())
 	}
 	tx.reindexTimers(id, old, ino)
+	tx.stirIfChanged(id, old, ino)
 	tx.madeDue = tx.madeDue || !ino.Due.IsZero() && !ino.Due.After(tx.Now)
 	tx.count(0, ino.usage().minus(old.usage()))
 

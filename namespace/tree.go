@@ -178,6 +178,9 @@ func (tx *Tx) Remove(cred Cred, dirID ID, name string, inUse InUse) (FolderChang
 	if o.ino.Type == Dir && !tx.empty(o.ino.ID) {
 		return FolderChange{}, ErrNotEmpty
 	}
+	if err := tx.hold(o, inUse); err != nil {
+		return FolderChange{}, err
+	}
 	before := o.dir.Change()
 	tx.detach(o.dir, o.ino, o.entry)
 	return FolderChange{before, o.dir.Change()}, errors.Join(tx.Save(o.dir), tx.unlinked(o.ino, 0, inUse))

@@ -61,7 +61,7 @@ func (ino *Inode) MarkDamaged(object uint64, now time.Time) bool {
 	if c == nil || c.Damaged {
 		return false
 	}
-	c.Damaged = true
+	c.Damaged, ino.Safe = true, false // until it is evaluated
 	ino.MakeDue(now)
 	return true
 }

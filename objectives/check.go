@@ -21,7 +21,7 @@ func (s *Set) Check(volumes []Volume) (warnings []string, err error) {
 		}
 	}
 	delete(c.words, "")
-	for _, o := range s.all() {
+	for _, o := range s.written() {
 		for _, selector := range o.selectors() {
 			c.selector(selector)
 		}

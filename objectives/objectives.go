@@ -28,6 +28,12 @@ const MaxPriority = 100
 type Objective struct {
 	Name string
 
+	// Newest limits the objective to so many of the complete sets in each folder, and the sets that
+	// are being written. ExceptNewest limits it to the others. Zero is no limit.
+	Newest, ExceptNewest int
+	// CompleteWhen lists the markers, any of which completes a set.
+	CompleteWhen []Marker
+
 	// PlaceOn asks for one copy on each selector.
 	PlaceOn []Selector
 	// PlaceOnEvery asks for a copy on every host that any of the selectors picks a volume of.
@@ -55,6 +61,8 @@ type Objective struct {
 	paths, except []glob
 	when          *condition
 	spreadAt      yamlfile.Pos
+	ranking       uint64
+	staging       bool
 }
 
 // Set is the objectives of one file.
@@ -72,13 +80,13 @@ func (s *Set) all() []*Objective {
 // All yields the objectives in the file's order.
 func (s *Set) All() iter.Seq[*Objective] { return slices.Values(s.all()) }
 
-// Len returns the number of objectives.
-func (s *Set) Len() int { return len(s.all()) }
+// Len returns the number of objectives, apart from stagings.
+func (s *Set) Len() int { return len(s.written()) }
 
 // Names returns the objectives' names in the file's order.
 func (s *Set) Names() []string {
 	names := make([]string, s.Len())
-	for i, o := range s.all() {
+	for i, o := range s.written() {
 		names[i] = o.Name
 	}
 	return names
@@ -172,6 +180,9 @@ func (o *Objective) Asks() []string {
 	list := func(key string, selectors []Selector) {
 		add(len(selectors) > 0, "%s: %s", key, strings.Join(sorted(selectors), ", "))
 	}
+	add(o.Newest > 0, "newest: %d", o.Newest)
+	add(o.ExceptNewest > 0, "except_newest: %d", o.ExceptNewest)
+	add(len(o.CompleteWhen) > 0, "complete_when: %s", strings.Join(sorted(o.CompleteWhen), ", "))
 	list("place_on", o.PlaceOn)
 	list("place_on_every", o.PlaceOnEvery)
 	list("exclude_from", o.ExcludeFrom)

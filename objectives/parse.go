@@ -61,8 +61,11 @@ func (p *parser) objective(n *yamlfile.Node) *Objective {
 	o := &Objective{Spread: SpreadHost, paths: []glob{nil}}
 	before := n.Mistakes()
 	n.Fields(p.keys(o), "name")
-	switch {
+	o.ranking = o.hashRanking()
+	switch err := o.checkSets(); {
 	case n.Mistakes() > before:
+	case err != nil:
+		n.Failf("%q %v", o.Name, err)
 	case o.spreadAt.Line != 0 && o.Copies == 0:
 		n.Failf("%q has spread without copies; add copies: 2", o.Name)
 	case len(o.selectors())+o.Copies == 0 && o.Durability+o.Availability == 0 && o.ReadSpeed == 0:
@@ -95,7 +98,11 @@ func (p *parser) keys(o *Objective) yamlfile.Keys {
 			}
 		},
 
-		"newest": nil, "except_newest": nil, "complete_when": nil, "pack": nil,
+		"newest":        yamlfile.Into(&o.Newest, yamlfile.Int(1, maxNewest)),
+		"except_newest": yamlfile.Into(&o.ExceptNewest, yamlfile.Int(1, maxNewest)),
+		"complete_when": func(n *yamlfile.Node) { o.CompleteWhen = markers(n) },
+
+		"pack": nil,
 	}
 }
 

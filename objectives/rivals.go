@@ -17,13 +17,17 @@ func (s *Set) Rivals() iter.Seq2[*Objective, *Objective] {
 		for i, a := range s.all() {
 			for _, b := range s.all()[i+1:] {
 				// Two different conditions are most often written to exclude each other.
-				apart := a.when != nil && b.when != nil && a.When() != b.When()
+				apart := a.when != nil && b.when != nil && a.When() != b.When() || a.leavesOut(b) || b.leavesOut(a)
 				if !apart && (a.prohibits() || b.prohibits()) && overlap(a, b, &budget) && !yield(a, b) {
 					return
 				}
 			}
 		}
 	}
+}
+
+func (o *Objective) leavesOut(newest *Objective) bool {
+	return newest.Newest > 0 && o.ExceptNewest >= newest.Newest
 }
 
 func (o *Objective) prohibits() bool { return len(o.ExcludeFrom)+len(o.ConfineTo) > 0 }

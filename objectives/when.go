@@ -20,6 +20,8 @@ type File struct {
 	Written, Used time.Time
 	// Tag returns the value of a tag, its own or inherited, or "".
 	Tag func(key string) string
+	// Rank returns the rank that an objective gives to the set at a path.
+	Rank func(o *Objective, set string) Rank
 }
 
 // facts are the variables of a condition.
@@ -82,9 +84,11 @@ func justAfter(start time.Time, spans []time.Duration) []time.Time {
 func (s *Set) Applying(f File, now time.Time) (applying []*Objective, until time.Time) {
 	for _, o := range s.Match(f.Paths...) {
 		holds, flips := true, time.Time{}
-		if o.when != nil {
-			names := slices.DeleteFunc(slices.Clone(f.Paths), func(name string) bool { return !o.Covers(name) })
-			holds, flips = o.when.judge(f, names, now)
+		if o.when != nil || o.Ranks() {
+			names := slices.DeleteFunc(slices.Clone(f.Paths), func(name string) bool { return !o.Covers(name) || !o.selects(f, name) })
+			if holds = len(names) > 0; holds && o.when != nil {
+				holds, flips = o.when.judge(f, names, now)
+			}
 		}
 		if holds {
 			applying = append(applying, o)

@@ -22,7 +22,8 @@ const objectivesSetting = "policies/objectives"
 type inForce struct {
 	Text []byte `json:"text"`
 	// File is the objectives file as it was when it was last applied.
-	File []byte `json:"file"`
+	File     []byte    `json:"file"`
+	Stagings []staging `json:"stagings,omitempty"`
 	// Owed lists the paths that are yet to be made due.
 	Owed [][]byte `json:"owed"`
 }
@@ -45,14 +46,18 @@ func (e *Engine) writeInForce(record inForce) error {
 
 func (e *Engine) loadObjectives() error {
 	record, err := e.readInForce()
-	if err != nil || record.Text == nil {
-		return err
+	var set *objectives.Set
+	if err == nil && record.Text != nil {
+		set, err = objectives.Parse("the objectives in force", record.Text)
 	}
-	set, err := objectives.Parse("the objectives in force", record.Text)
+	if err == nil {
+		set, err = withStagings(set, record.Stagings)
+	}
 	if err != nil {
 		return err
 	}
 	e.objectives.Store(set)
+	e.stagings.replace(record.Stagings, set)
 	return e.payOwed(record)
 }
 
@@ -127,8 +132,21 @@ func (e *Engine) apply(record inForce, filename string, text []byte) error {
 	if err != nil {
 		return report.InputError{Err: err}
 	}
-	// The paths go on record with the text, so that a crash cannot leave one without the other.
 	record.Text = text
+	if err := e.putInForce(record, set); err != nil {
+		return err
+	}
+	e.log.Info("objectives are in force", "from", filename, "count", set.Len())
+	return nil
+}
+
+// putInForce stores a record, whose text has been parsed as set. The caller holds applying.
+func (e *Engine) putInForce(record inForce, set *objectives.Set) error {
+	set, err := withStagings(set, record.Stagings)
+	if err != nil {
+		return err
+	}
+	// The paths go on record with the text, so that a crash cannot leave one without the other.
 	for _, path := range objectives.Affected(e.objectives.Load(), set) {
 		record.Owed = append(record.Owed, []byte(path))
 	}
@@ -136,8 +154,8 @@ func (e *Engine) apply(record inForce, filename string, text []byte) error {
 		return err
 	}
 	e.objectives.Store(set)
+	e.stagings.replace(record.Stagings, set)
 	e.loop.reconsider()
-	e.log.Info("objectives are in force", "from", filename, "count", set.Len())
 	if err := e.payOwed(record); err != nil {
 		return fmt.Errorf("the objectives are in force, but existing files will not follow until they are applied again: %w", err)
 	}
@@ -185,7 +203,7 @@ func (e *Engine) makeDue(path string) error {
 			return nil
 		})
 	}
-	if errors.As(err, new(report.InputError)) || errors.Is(err, namespace.ErrStale) {
+	if report.IsBadInput(err) || errors.Is(err, namespace.ErrStale) {
 		return nil
 	}
 	return err

@@ -14,8 +14,6 @@ const (
 	// the queue. Only so many that wait for clients can hold up the rest.
 	maxBusy         = 1024
 	parallelRemoves = 8
-	// A volume is low when less than one part in lowWater is free.
-	lowWater = 20
 )
 
 var errNotUp = errors.New("the volume is not up")
@@ -61,7 +59,7 @@ func (c *collector) run(ctx context.Context) {
 		case first := <-c.done:
 			err = c.record(first)
 		}
-		if err == nil && c.member.Health().Up && len(c.busy) <= maxBusy-page {
+		if health := c.member.Health(); err == nil && (health.Up || health.Lost) && len(c.busy) <= maxBusy-page {
 			err = c.scan()
 		}
 		if err != nil && ctx.Err() == nil {
@@ -77,7 +75,7 @@ func (c *collector) measure() error {
 	space := capped(c.member.Spec, c.member.Health().Space, usage[c.volume])
 	incoming, _ := c.e.queue.load(c.volume)
 	if c.shortfall = 0; err == nil && space.Total > 0 {
-		c.shortfall = space.Total/lowWater + incoming + c.e.volumes.takeDemand(c.volume) - space.Free
+		c.shortfall = max(space.Total/20, space.Total-highWater(c.member.Spec, space.Total)) + incoming + c.e.volumes.takeDemand(c.volume) - space.Free
 		for _, size := range c.busy {
 			c.shortfall -= size
 		}
@@ -88,7 +86,9 @@ func (c *collector) measure() error {
 func (c *collector) scan() error {
 	now := time.Now()
 	expired := now.Add(-c.e.opts.DeleteAfter)
-	if c.e.opts.KeepSince != nil {
+	if health := c.member.Health(); health.Lost || health.Draining {
+		expired = now
+	} else if c.e.opts.KeepSince != nil {
 		// The queue's times are cut to milliseconds.
 		if kept := c.e.opts.KeepSince().Add(-time.Millisecond); kept.Before(expired) {
 			expired = kept
@@ -181,7 +181,9 @@ func (c *collector) remove(ctx context.Context, g namespace.Garbage) error {
 	}
 	c.removes <- struct{}{}
 	defer func() { <-c.removes }()
-	if !c.member.Health().Up {
+	if health := c.member.Health(); health.Lost {
+		return nil // only the record is left
+	} else if !health.Up {
 		return errNotUp
 	}
 	ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
@@ -210,7 +212,7 @@ func (c *collector) record(first removal) error {
 	if failure != nil && !errors.Is(failure, errNotUp) && c.e.ctx.Err() == nil {
 		c.e.log.Warn("cannot delete an object; will try again", "volume", c.member.Spec.Name, "error", failure)
 	}
-	if space := c.member.Health().Space; failure != nil || space.Free < space.Total/2 {
+	if space := c.member.Health().Space; failure != nil || space.Total-space.Free > highWater(c.member.Spec, space.Total)/2 {
 		c.member.Suspect() // fresh numbers keep the next shortfall from counting these bytes again
 	}
 	for share, garbage := range removed {

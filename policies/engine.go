@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,8 @@ type Recaller interface {
 	// Recall returns once no client can use an object that the file no longer names. It may block
 	// for a long time.
 	Recall(ctx context.Context, id namespace.ID) error
+	// InUse is a namespace.InUse.
+	InUse(id namespace.ID) bool
 }
 
 // Options configures an Engine.
@@ -34,6 +37,9 @@ type Options struct {
 	Volumes   *tiers.Set
 	// Owners is tiers.DefaultOwners if zero.
 	Owners tiers.OwnerRange
+
+	// Limits has the shares that have any.
+	Limits map[namespace.ShareID]Limits
 
 	// RepairAfter is how long a volume may be down before its copies are made elsewhere.
 	RepairAfter time.Duration
@@ -85,6 +91,10 @@ type Engine struct {
 	loop       *loop
 	recalls    recalls
 	uses       uses
+	evictor    *evictor
+	surveys    *surveys
+	stagings   stagings
+	collecting sync.Map // has the members that have a collector
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -111,7 +121,7 @@ func New(opts Options) (*Engine, error) {
 	if e.volumes, err = newVolumes(e); err != nil {
 		return nil, err
 	}
-	e.loop = newLoop(e)
+	e.loop, e.evictor, e.surveys = newLoop(e), newEvictor(e), newSurveys(e)
 	if err := e.abandonReserved(); err != nil {
 		return nil, err
 	}
@@ -132,7 +142,17 @@ func (e *Engine) Start(recaller Recaller) {
 	e.spawn(e.loop.run)
 	e.spawn(e.watchLeases)
 	e.spawn(e.recordUses)
+	e.spawn(e.evictor.run)
+	e.spawn(e.surveys.run)
+	e.spawn(e.expireStagings)
+	e.opts.Volumes.Watch(e.startCollector)
 	for _, m := range e.opts.Volumes.All() {
+		e.startCollector(m)
+	}
+}
+
+func (e *Engine) startCollector(m *tiers.Member) {
+	if _, running := e.collecting.LoadOrStore(m, true); !running {
 		e.spawn(newCollector(e, m).run)
 	}
 }
@@ -177,6 +197,13 @@ func (e *Engine) member(id namespace.VolumeID) *tiers.Member { return e.opts.Vol
 func (e *Engine) isUp(id namespace.VolumeID) bool {
 	m := e.member(id)
 	return m != nil && m.Health().Up
+}
+
+func (e *Engine) isLost(id namespace.VolumeID) bool {
+	if m := e.member(id); m != nil {
+		return m.Health().Lost
+	}
+	return slices.ContainsFunc(e.volumes.absent, func(v namespace.Volume) bool { return v.ID == id && v.Lost })
 }
 
 func signal(c chan<- struct{}) {

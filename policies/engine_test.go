@@ -382,7 +382,7 @@ func TestWhereAndWait(t *testing.T) {
 		t.Fatalf("wait: %+v, %v", result, err)
 	}
 	got, _ := h.Where(t.Context(), "/ai//d/")
-	want := report.Where{Path: "/ai/d", Files: new(int64(2)), Size: 5, Aligned: true, Safe: true, Volumes: []report.Total{
+	want := report.Where{Path: "/ai/d", Files: new(int64(2)), Size: 5, Aligned: true, Safe: true, State: report.Safe, Volumes: []report.Total{
 		{Volume: "gpu1", Tier: "nvme", Files: 1, Bytes: 5}, {Volume: "nas", Tier: "nas", Files: 1, Bytes: 5},
 	}}
 	if !reflect.DeepEqual(got, want) {

@@ -9,6 +9,7 @@ import (
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
 	"github.com/terracefs/terrace/policies/internal/plan"
+	"github.com/terracefs/terrace/policies/internal/sets"
 )
 
 // batch is one transaction's evaluations.
@@ -30,6 +31,7 @@ func (b *batch) followUp() {
 	for _, id := range b.recalls {
 		b.loop.e.recallSoon(id)
 	}
+	signal(b.loop.e.surveys.wake)
 }
 
 // evaluate does what can be done for a file now, and decides when it is next due.
@@ -40,8 +42,9 @@ func (b *batch) evaluate(id namespace.ID) error {
 	b.seen[id] = true
 	e := b.loop.e
 	for _, m := range e.queue.withdraw(id) {
-		b.loop.outlook.cluster.Debit(uint32(m.target), -m.size)
+		b.loop.debit(m, -1)
 	}
+	leaving := e.evictor.take(id)
 	ino, err := b.tx.Inode(id)
 	if errors.Is(err, namespace.ErrStale) {
 		e.queue.forgive(id)
@@ -54,6 +57,7 @@ func (b *batch) evaluate(id namespace.ID) error {
 	if err != nil {
 		return &fileError{id, err}
 	}
+	b.trimOlderVersions(ino)
 	switch {
 	case ino.Type == namespace.Dir && len(paths) > 0:
 		b.enterFolder(ino, e.roots[id.Share()]+paths[0])
@@ -61,8 +65,8 @@ func (b *batch) evaluate(id namespace.ID) error {
 		ino.Due, ino.Alarm = time.Time{}, time.Time{} // sealing makes it due again
 	default:
 		paths = e.fullPaths(id.Share(), paths)
-		f := evaluation{batch: b, e: e, ino: ino, path: paths[0], noticed: soonest(b.tx.Now, ino.Due, ino.Alarm)}
-		f.objectives, f.flips = e.objectives.Load().Applying(facts(&b.tx.View, ino, paths), b.tx.Now)
+		f := evaluation{batch: b, e: e, ino: ino, path: paths[0], noticed: soonest(b.tx.Now, ino.Due, ino.Alarm), leaving: leaving}
+		f.match(paths)
 		ino.Due = f.run()
 	}
 	if err := b.tx.Save(ino); err != nil {
@@ -82,6 +86,37 @@ type evaluation struct {
 	pace       pace
 	// noticed is when the evaluation fell due, and flips when a condition next does.
 	noticed, flips time.Time
+	leaving        []victim
+	// unranked is set if the file's set has yet to be surveyed, and unsettled if it needs its old version.
+	unranked, unsettled bool
+}
+
+// match finds the objectives that apply, and has the file's sets surveyed: its fate may be theirs.
+func (f *evaluation) match(paths []string) {
+	set, ranks := f.e.objectives.Load(), sets.Stored{View: &f.tx.View}
+	f.objectives, f.flips = set.Applying(facts(&f.tx.View, f.ino, paths, ranks.Of), f.tx.Now)
+	f.unranked, f.unsettled = ranks.Missing, !sets.Enrol(f.tx, set, f.ino, paths)
+	if !slices.ContainsFunc(f.objectives, (*objectives.Objective).FollowsReaders) && !f.unranked {
+		f.ino.Readers = nil // or the next read would bring it back to them all
+	}
+}
+
+// trimOlderVersions takes an old version's copies off the volumes that are lost or draining, if it has another.
+func (b *batch) trimOlderVersions(ino *namespace.Inode) {
+	e := b.loop.e
+	leaves := func(c namespace.Copy) bool { return e.isRetiring(c.Volume) }
+	stays := func(c namespace.Copy) bool { return !c.Damaged && e.isUp(c.Volume) && !leaves(c) }
+	for version := range ino.Versions() {
+		if version != &ino.Contents && slices.ContainsFunc(version.Copies, stays) {
+			version.Copies = slices.DeleteFunc(version.Copies, leaves)
+		}
+	}
+}
+
+// isRetiring reports whether a volume is lost, or draining.
+func (e *Engine) isRetiring(id namespace.VolumeID) bool {
+	m := e.member(id)
+	return m != nil && (m.Health().Lost || m.Health().Draining)
 }
 
 // run returns when the file is next due.
@@ -98,17 +133,24 @@ func (f *evaluation) run() time.Time {
 		}
 	}
 	f.keepPace()
-	p := f.plan(f.loop.outlook.cluster)
+	p := f.plan()
 	// Rule 3: what goes is decided, and removed, in the transaction that saw what stays.
 	stay, anyGoes := f.survivors(p)
 	if anyGoes && !slices.ContainsFunc(stay, found.doubts) {
 		f.remove(p)
 		f.keepPace()
-		p, anyGoes = f.plan(f.loop.outlook.cluster), false
+		if p = f.plan(); len(p.Drop) > 0 { // an eviction that waited for these
+			return f.tx.Now
+		}
+		anyGoes = false
 	}
 	f.ino.Safe = p.Safe
 
-	switch wanted := len(p.Add) > 0 || anyGoes; {
+	wanted := len(p.Add) > 0 || anyGoes
+	if wanted || len(f.state.incoming) > 0 || f.state.checking {
+		f.e.evictor.keep(f.leaving...)
+	}
+	switch {
 	case wanted && f.state.retry.After(f.tx.Now):
 		return f.state.retry
 	case wanted:
@@ -118,8 +160,7 @@ func (f *evaluation) run() time.Time {
 	case p.Aligned:
 		f.e.queue.forgive(f.ino.ID)
 		return time.Time{}
-	case len(f.plan(f.loop.outlook.roomy()).Add) > 0:
-		f.loop.room.note(f.ino.Size)
+	case f.lacksRoom():
 		return cramped.time()
 	case len(f.pace.waiting) > 0:
 		return scheduled.time()
@@ -127,15 +168,35 @@ func (f *evaluation) run() time.Time {
 	return blocked.time()
 }
 
-func (f *evaluation) plan(cluster *plan.Cluster) plan.Plan {
+func (f *evaluation) file() plan.File {
 	file := f.e.describe(f.ino)
-	file.Incoming, file.Reading = f.state.incoming, f.state.reading
-	return cluster.PlanWaiting(file, f.objectives, f.pace.waiting)
+	file.Incoming, file.Reading, file.Share = f.state.incoming, f.state.reading, f.loop.outlook.shares[f.ino.ID.Share()]
+	return file
+}
+
+func (f *evaluation) plan() plan.Plan {
+	file := f.file()
+	p := f.loop.outlook.cluster.PlanWaiting(file, f.objectives, f.pace.waiting)
+	p.Protected = p.Protected && !f.unsettled
+	f.evict(&p, file)
+	return p
+}
+
+// lacksRoom reports whether more room would help the file, and if so asks for it.
+func (f *evaluation) lacksRoom() bool {
+	file := f.file()
+	file.Share = file.Share.WithoutQuota()
+	targets := f.loop.outlook.roomy().PlanWaiting(file, f.objectives, f.pace.waiting).Add
+	for _, id := range targets {
+		f.loop.room.note(f.ino.Size)
+		f.e.evictor.want(f.ino.ID.Share(), f.e.member(namespace.VolumeID(id)), f.ino.Size)
+	}
+	return len(targets) > 0
 }
 
 // describe returns a sealed file as the planner sees it. A damaged copy is no copy.
 func (e *Engine) describe(ino *namespace.Inode) plan.File {
-	file := plan.File{ID: uint64(ino.ID), Size: ino.Size}
+	file := plan.File{ID: uint64(ino.ID), Size: ino.Size, Share: e.volumes.current.Load().shares[ino.ID.Share()]}
 	if len(ino.Copies) > 0 {
 		file.Size = max(file.Size, 1) // a file that was lost before its size was known is not empty
 	}
@@ -157,7 +218,9 @@ func (e *Engine) describe(ino *namespace.Inode) plan.File {
 
 // goes reports whether a copy of the current version is to be removed.
 func (f *evaluation) goes(p plan.Plan, c namespace.Copy) bool {
-	return c.Damaged && f.e.member(c.Volume) != nil || slices.Contains(p.Drop, uint32(c.Volume))
+	// A copy that counts for nothing stays on record, unless its volume is not to come back.
+	void := f.e.isRetiring(c.Volume) && f.loop.outlook.cluster.IsGone(uint32(c.Volume))
+	return void || c.Damaged && f.e.member(c.Volume) != nil || slices.Contains(p.Drop, uint32(c.Volume))
 }
 
 // survivors returns the good copies that stay, and whether anything goes on the strength of them.
@@ -195,8 +258,7 @@ func (f *evaluation) begin(p plan.Plan, stay []namespace.Copy, needsCheck bool) 
 		m := &move{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, target: namespace.VolumeID(id), rank: rank}
 		// A job is judged again when it is leased, so it may be queued before this is durable.
 		if m.sources = f.sources(m.target, namespace.VolumeID(p.From[id])); f.e.queue.add(m) {
-			f.loop.outlook.cluster.Debit(id, m.size)
-			f.loop.room.debit(id, m.size)
+			f.loop.debit(m, 1)
 		} else {
 			next = queueLine(m.target, rank)
 		}

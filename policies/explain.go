@@ -22,7 +22,7 @@ func (e *Engine) Explain(ctx context.Context, path string) (report.Explanation, 
 		return report.Explanation{}, err
 	}
 	x := explainer{
-		e: e, set: e.objectives.Load(), covering: map[*objectives.Objective]bool{},
+		observer: e.observe(ctx, e.objectives.Load()), covering: map[*objectives.Objective]bool{},
 		matches: matches{}, steps: tallies{}, obstacles: tallies{},
 	}
 	err = tree.Walk(ctx, e.ns, top, x.add)
@@ -36,8 +36,7 @@ func (e *Engine) Explain(ctx context.Context, path string) (report.Explanation, 
 }
 
 type explainer struct {
-	e                *Engine
-	set              *objectives.Set
+	*observer
 	matches          matches
 	covering         map[*objectives.Objective]bool // whatever their conditions say
 	steps, obstacles tallies
@@ -45,7 +44,7 @@ type explainer struct {
 }
 
 func (x *explainer) add(f tree.File) error {
-	applying, until, err := x.e.applyingTo(x.set, f)
+	applying, until, err := x.applyingTo(f)
 	if err != nil {
 		return err
 	}

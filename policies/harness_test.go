@@ -47,6 +47,8 @@ func (f *fakeRecaller) Recall(ctx context.Context, id namespace.ID) error {
 	return ctx.Err()
 }
 
+func (f *fakeRecaller) InUse(namespace.ID) bool { return false }
+
 func (f *fakeRecaller) hold(id namespace.ID) (release func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -15,9 +15,11 @@ import (
 // It runs before the standings are stored, so a crash repeats it.
 func (l *loop) welcome(standings map[namespace.VolumeID]string) error {
 	joined, nvmeJoined := make(map[int]bool), false
+	var volumes []objectives.Volume
 	for i, m := range l.e.opts.Volumes.All() {
+		volumes = append(volumes, selectableAs(m.Spec))
 		id := namespace.VolumeID(m.ID)
-		if l.standings[id] == standings[id] {
+		if standings[id] == "" || l.standings[id] == standings[id] {
 			continue
 		}
 		stored, err := l.e.ns.Setting(standingSetting(id))
@@ -31,7 +33,6 @@ func (l *loop) welcome(standings map[namespace.VolumeID]string) error {
 	if len(joined) == 0 {
 		return nil
 	}
-	volumes := l.e.selectable()
 	picksOne := func(s objectives.Selector) bool {
 		return slices.ContainsFunc(s.Select(volumes), func(i int) bool { return joined[i] })
 	}

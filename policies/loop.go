@@ -204,11 +204,12 @@ func (e *Engine) Idle(ctx context.Context) bool {
 }
 
 func (l *loop) idle() bool {
-	idle := l.look(true) == nil && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.queue.empty() && l.e.uses.empty()
+	idle := l.look(true) == nil && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.evictor.idle() && l.e.queue.empty() && l.e.uses.empty()
 	for _, share := range l.e.shares {
 		err := l.e.ns.View(share.ID, func(v *namespace.View) error {
 			rung, _ := v.Expired(namespace.Alarm, time.Now(), 1)
-			idle = idle && rung == nil
+			unsurveyed, _ := v.DueFamilies(time.Now(), 1)
+			idle = idle && rung == nil && unsurveyed == nil
 			first := v.NextDue(time.UnixMilli(0))
 			idle = idle && (first.IsZero() || !first.Before(blocked.time())) && occupied(v, firstQueue) == nil
 			for _, m := range l.e.opts.Volumes.All() {

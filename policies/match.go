@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/policies/internal/sets"
 )
 
 // fullPaths puts the share before paths that are below its root.
@@ -20,10 +22,10 @@ func (e *Engine) fullPaths(share namespace.ShareID, paths []string) []string {
 }
 
 // matchNew returns the objectives that bear on where a file is written. Conditions are about files
-// that have been written, so the objectives that have one do not.
+// that have been written, so the objectives that have one do not; and its set is not an older one.
 func (e *Engine) matchNew(share namespace.ShareID, paths []string) []*objectives.Objective {
 	matched := e.objectives.Load().Match(e.fullPaths(share, paths)...)
-	return slices.DeleteFunc(matched, func(o *objectives.Objective) bool { return o.When() != "" })
+	return slices.DeleteFunc(matched, func(o *objectives.Objective) bool { return o.When() != "" || o.ExceptNewest > 0 })
 }
 
 func lastUse(ino *namespace.Inode) time.Time {
@@ -34,31 +36,47 @@ func lastUse(ino *namespace.Inode) time.Time {
 }
 
 // facts returns a file as conditions see it. It holds only while the view lasts.
-func facts(v *namespace.View, ino *namespace.Inode, paths []string) objectives.File {
+func facts(v *namespace.View, ino *namespace.Inode, paths []string, rank func(*objectives.Objective, string) objectives.Rank) objectives.File {
 	return objectives.File{
 		Paths: paths, Size: ino.Size, UID: ino.UID, GID: ino.GID, Written: ino.Mtime, Used: lastUse(ino),
-		Tag: func(key string) string { return v.Tag(ino, key) },
+		Tag: func(key string) string { return v.Tag(ino, key) }, Rank: rank,
 	}
 }
 
-// applyingTo returns the objectives of a set that apply to a file which a walk has found, and when
-// time will change that.
-func (e *Engine) applyingTo(set *objectives.Set, f tree.File) (applying []*objectives.Objective, until time.Time, err error) {
-	err = e.ns.View(f.ID.Share(), func(v *namespace.View) error {
-		paths := []string{f.Path}
-		if f.Links > 1 {
+// observer judges files as they stand now, whatever the loop has got round to. It is for one pass.
+type observer struct {
+	e     *Engine
+	set   *objectives.Set
+	ranks *sets.Live
+}
+
+func (e *Engine) observe(ctx context.Context, set *objectives.Set) *observer {
+	return &observer{e, set, e.surveys.LiveRanks(ctx, set)}
+}
+
+// applyingTo returns the objectives that apply to a file which a walk has found, and when time will
+// change that.
+func (o *observer) applyingTo(f tree.File) (applying []*objectives.Objective, until time.Time, err error) {
+	share, paths := f.ID.Share(), []string{f.Path}
+	if f.Links > 1 {
+		err = o.e.ns.View(share, func(v *namespace.View) error {
 			ino, err := v.Inode(f.ID)
 			if err == nil {
 				paths, err = v.Paths(ino)
 			}
-			if err != nil {
-				return err
-			}
-			paths = e.fullPaths(f.ID.Share(), paths)
-		}
-		applying, until = set.Applying(facts(v, f.Inode, paths), time.Now())
-		return nil
-	})
+			paths = o.e.fullPaths(share, paths)
+			return err
+		})
+	}
+	if err == nil {
+		err = o.ranks.Survey(paths)
+	}
+	if err == nil {
+		err = o.e.ns.View(share, func(v *namespace.View) error {
+			applying, until = o.set.Applying(facts(v, f.Inode, paths, o.ranks.Of), time.Now())
+			return nil
+		})
+	}
 	if errors.Is(err, namespace.ErrStale) {
 		err = nil
 	}

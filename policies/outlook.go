@@ -17,6 +17,7 @@ type outlook struct {
 	up    map[namespace.VolumeID]bool
 	// cluster allows for the jobs under way, and has no room on a volume where they keep failing.
 	cluster *plan.Cluster
+	shares  allowances
 	// roomy has no limits. It tells a file that lacks only room from one that is blocked.
 	roomy func() *plan.Cluster
 }
@@ -34,7 +35,7 @@ func (l *loop) look(now bool) error {
 	if err != nil {
 		return err
 	}
-	if err := l.noteStandings(p.standings()); err != nil {
+	if err := l.noteStandings(l.e.standings(p)); err != nil {
 		return err
 	}
 	volumes, up := slices.Clone(p.volumes), make(map[namespace.VolumeID]bool)
@@ -42,18 +43,30 @@ func (l *loop) look(now bool) error {
 		v := &volumes[i]
 		up[namespace.VolumeID(v.ID)] = v.State == plan.Up
 		incoming, resting := l.e.queue.load(namespace.VolumeID(v.ID))
-		if v.Free = max(v.Free-incoming, 0); resting {
+		if v.Free, v.Incoming = max(v.Free-incoming, 0), incoming; resting {
 			v.Free, v.Total = 0, max(v.Total, 1)
 		}
 	}
 	l.outlook = outlook{
-		taken: time.Now(), epoch: epoch, up: up, cluster: plan.NewCluster(volumes),
+		taken: time.Now(), epoch: epoch, up: up, cluster: plan.NewCluster(volumes), shares: l.e.newAllowances(p.quotas),
 		roomy: sync.OnceValue(func() *plan.Cluster { return withoutLimits(volumes) }),
 	}
-	if l.room.retry(volumes, l.e.opts.Timing.backoff(4)) {
+	l.e.chargeQueued(l.outlook.shares)
+	if l.room.retry(slices.Concat(volumes, l.e.quotasAsVolumes(l.outlook.shares)), l.e.opts.Timing.backoff(4)) {
 		l.sweepLines(cramped)
 	}
 	return nil
+}
+
+// debit allows, until the next look, for a job that has been queued or, with a negative sign, withdrawn.
+func (l *loop) debit(m *move, sign int64) {
+	share, tier := m.file.Share(), l.e.member(m.target).Spec.Tier
+	l.outlook.cluster.Debit(uint32(m.target), sign*m.size)
+	l.outlook.shares[share].Spend(tier, sign*m.size)
+	if sign > 0 {
+		l.room.debit(uint32(m.target), m.size)
+		l.room.debit(quotaID(share, tier), m.size)
+	}
 }
 
 func withoutLimits(volumes []plan.Volume) *plan.Cluster {

@@ -3,8 +3,8 @@ package policies
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/terracefs/terrace/internal/report"
@@ -44,33 +44,53 @@ func (e *Engine) Plan(ctx context.Context, filename string, text []byte) (report
 	if err != nil {
 		return report.Plan{}, err
 	}
-	now, err := e.volumes.measure()
+	_, staged := e.stagings.list()
+	p, err := e.newPreview(ctx, set.WithStagings(staged))
+	if err == nil {
+		err = p.walk(ctx, objectives.Affected(nil, p.set))
+	}
 	if err != nil {
 		return report.Plan{}, err
-	}
-	p := preview{
-		e: e, set: set, cluster: plan.NewCluster(now.volumes), roomy: withoutLimits(now.volumes),
-		linked: map[namespace.ID]bool{}, matches: matches{}, obstacles: tallies{},
-		moves: map[plan.Move]report.Flow{}, drops: map[namespace.VolumeID]report.Total{},
-	}
-	for _, path := range e.inShares(objectives.Affected(nil, set)) {
-		top, err := tree.Find(e.ns, path)
-		if err == nil {
-			err = tree.Walk(ctx, e.ns, top, p.add)
-		}
-		if err != nil && !errors.As(err, new(report.InputError)) {
-			return report.Plan{}, err
-		}
 	}
 	return p.finish(warnings), nil
 }
 
+func (e *Engine) newPreview(ctx context.Context, set *objectives.Set) (*preview, error) {
+	now, err := e.volumes.measure()
+	if err != nil {
+		return nil, err
+	}
+	return &preview{
+		observer: e.observe(ctx, set), cluster: plan.NewCluster(now.volumes), roomy: withoutLimits(now.volumes), shares: e.newAllowances(now.quotas),
+		linked: map[namespace.ID]bool{}, matches: matches{}, obstacles: tallies{},
+		moves: map[plan.Move]report.Flow{}, drops: map[namespace.VolumeID]report.Total{}, credited: map[room]bool{},
+	}, nil
+}
+
+func (p *preview) walk(ctx context.Context, paths []string) error {
+	for _, path := range p.e.inShares(paths) {
+		top, err := tree.Find(p.e.ns, path)
+		if err == nil {
+			err = tree.Walk(ctx, p.e.ns, top, func(f tree.File) error { return p.add(ctx, f) })
+		}
+		if err != nil && !report.IsBadInput(err) {
+			return err
+		}
+	}
+	return nil
+}
+
 // preview sums up the forecasts of files.
 type preview struct {
-	e              *Engine
-	set            *objectives.Set
+	*observer
 	cluster, roomy *plan.Cluster
+	shares         allowances
+	credited       map[room]bool         // the rooms whose caches have been counted as free
 	linked         map[namespace.ID]bool // the files with several names that have been counted
+	// skip leaves files out, and skipped says whether it has. With a goal, only what keeps a file from that is an obstacle.
+	skip    func(tree.File) bool
+	skipped bool
+	goal    *objectives.Objective
 
 	matches   matches
 	obstacles tallies
@@ -79,8 +99,12 @@ type preview struct {
 	result    report.Plan
 }
 
-func (p *preview) add(f tree.File) error {
-	applying, _, err := p.e.applyingTo(p.set, f)
+func (p *preview) add(ctx context.Context, f tree.File) error {
+	if p.skip != nil && p.skip(f) {
+		p.skipped = true
+		return nil
+	}
+	applying, _, err := p.applyingTo(f)
 	if err != nil || len(applying) == 0 || p.linked[f.ID] {
 		return err
 	}
@@ -92,21 +116,57 @@ func (p *preview) add(f tree.File) error {
 		p.result.Open++
 		return nil
 	}
-	end := p.cluster.Forecast(file, applying)
+	file.Share = p.shares[f.ID.Share()]
+	for {
+		end := p.cluster.Forecast(file, applying)
+		if p.count(end); end.Plan.Aligned || p.goal != nil && p.cluster.Meets(end.File, p.goal) {
+			return nil
+		}
+		file, end.File.Share = end.File, file.Share.WithoutQuota()
+		cramped := p.roomy.Forecast(end.File, applying).Moves
+		if made, err := p.makeRoom(ctx, f.ID.Share(), cramped); err != nil {
+			return err
+		} else if !made {
+			p.obstacles.add(f, end.Plan.Blocked...)
+			p.result.NoRoomFiles += int64(len(cramped))
+			p.result.NoRoomBytes += int64(len(cramped)) * f.Size
+			return nil
+		}
+	}
+}
+
+func (p *preview) count(end plan.Forecast) {
 	for _, m := range end.Moves {
-		p.moves[m] = report.Flow{Files: p.moves[m].Files + 1, Bytes: p.moves[m].Bytes + f.Size}
+		p.moves[m] = report.Flow{Files: p.moves[m].Files + 1, Bytes: p.moves[m].Bytes + end.File.Size}
 	}
 	for _, dropped := range end.Drops {
 		id := namespace.VolumeID(dropped)
-		p.drops[id] = report.Total{Files: p.drops[id].Files + 1, Bytes: p.drops[id].Bytes + f.Size}
+		p.drops[id] = report.Total{Files: p.drops[id].Files + 1, Bytes: p.drops[id].Bytes + end.File.Size}
 	}
-	if !end.Plan.Aligned {
-		p.obstacles.add(f, end.Plan.Blocked...)
-		cramped := int64(len(p.roomy.Forecast(end.File, applying).Moves))
-		p.result.NoRoomFiles += cramped
-		p.result.NoRoomBytes += cramped * f.Size
+}
+
+// makeRoom counts as free what eviction could free for some moves, and reports whether that is news.
+func (p *preview) makeRoom(ctx context.Context, share namespace.ShareID, moves []plan.Move) (made bool, err error) {
+	for _, m := range moves {
+		volume := namespace.VolumeID(m.To)
+		tier := p.e.member(volume).Spec.Tier
+		for _, r := range [...]room{{volume: volume}, {share: share, tier: tier}} {
+			if p.credited[r] || r.volume == 0 && p.shares[share].Left(tier) == math.MaxInt64 {
+				continue
+			}
+			p.credited[r] = true
+			search := p.e.newSearch(p.set, r, math.MaxInt64)
+			if _, err := search.run(ctx); err != nil {
+				return false, err
+			}
+			if made = made || search.seen > 0; r.volume != 0 {
+				p.cluster.Credit(m.To, search.seen)
+			} else {
+				p.shares[share].Spend(tier, -search.seen)
+			}
+		}
 	}
-	return nil
+	return made, nil
 }
 
 func (p *preview) finish(warnings []string) report.Plan {

@@ -156,7 +156,9 @@ func (r *recorder) apply(v *namespace.View, u use) *namespace.Inode {
 		return nil
 	}
 	home := r.homes[u.host]
-	lapsed, newcomer := r.now.Sub(ino.Used) >= r.grain, home != 0 && !slices.Contains(ino.Readers, home)
+	// Eviction must tell young files apart too, so the grain starts fine and grows with the file's age.
+	grain := min(r.grain, max(ino.Used.Sub(ino.Ctime)/4, time.Second))
+	lapsed, newcomer := r.now.Sub(ino.Used) >= grain, home != 0 && !slices.Contains(ino.Readers, home)
 	if !lapsed && !newcomer {
 		return nil
 	}

@@ -24,8 +24,9 @@ type volumes struct {
 	stale   atomic.Bool
 	current atomic.Pointer[picture]
 
-	mu      sync.Mutex                  // orders changes of current, and guards the fields below
-	wasGone map[namespace.VolumeID]bool // before the start, and not up since
+	mu      sync.Mutex                       // orders changes of current, and guards the fields below
+	wasGone map[namespace.VolumeID]bool      // before the start, and not up since
+	paused  map[namespace.VolumeID]time.Time // when each was last seen to be
 	demand  map[namespace.VolumeID]int64
 }
 
@@ -34,16 +35,26 @@ type picture struct {
 	volumes []plan.Volume
 	usage   map[namespace.VolumeID]namespace.Usage
 	cluster *plan.Cluster
+	quotas  quotas
+	shares  allowances
+	// confines has the volumes of each share that lists some.
+	confines map[namespace.ShareID]map[uint32]bool
+}
+
+func (p *picture) allows(share namespace.ShareID, volume uint32) bool {
+	return p.confines[share] == nil || p.confines[share][volume]
 }
 
 func newVolumes(e *Engine) (*volumes, error) {
-	vs := &volumes{e: e, wasGone: make(map[namespace.VolumeID]bool), demand: make(map[namespace.VolumeID]int64)}
+	vs := &volumes{
+		e: e, wasGone: map[namespace.VolumeID]bool{}, paused: map[namespace.VolumeID]time.Time{}, demand: map[namespace.VolumeID]int64{},
+	}
 	recorded, err := e.ns.Volumes()
 	if err != nil {
 		return nil, err
 	}
 	for _, v := range recorded {
-		if e.member(v.ID) == nil {
+		if v.InUse() && e.member(v.ID) == nil {
 			vs.absent = append(vs.absent, v)
 		}
 		standing, err := e.ns.Setting(standingSetting(v.ID))
@@ -86,13 +97,18 @@ func (vs *volumes) measure() (*picture, error) {
 	if err != nil {
 		return nil, err
 	}
-	return vs.take(usage), nil
+	left, err := vs.e.measureQuotas()
+	if err != nil {
+		return nil, err
+	}
+	return vs.take(usage, left), nil
 }
 
 // picture returns one whose health is current, without reading the store.
 func (vs *volumes) picture() *picture {
 	if vs.stale.Load() {
-		return vs.take(vs.current.Load().usage)
+		last := vs.current.Load()
+		return vs.take(last.usage, last.quotas)
 	}
 	// A picture that is being taken has cleared stale already.
 	vs.mu.Lock()
@@ -100,17 +116,17 @@ func (vs *volumes) picture() *picture {
 	return vs.current.Load()
 }
 
-func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage) *picture {
+func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage, left quotas) *picture {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
 	vs.stale.Store(false)
-	p := &picture{usage: usage}
+	p := &picture{usage: usage, quotas: left, shares: vs.e.newAllowances(left)}
 	for _, m := range vs.e.opts.Volumes.All() {
 		id, health := namespace.VolumeID(m.ID), m.Health()
 		_, writable := m.Volume.(tiers.Writable)
 		space := capped(m.Spec, health.Space, usage[id])
 		v := declared(m.ID, m.Spec)
-		v.Writable, v.State = writable, vs.state(id, health)
+		v.Writable, v.State, v.Paused, v.Draining = writable, vs.state(id, health), health.Paused(), health.Draining
 		// The collector gives up garbage when its room is wanted.
 		v.Total, v.Free = space.Total, max(space.Free+usage[id].Garbage, 0)
 		p.volumes = append(p.volumes, v)
@@ -118,7 +134,7 @@ func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage) *picture {
 	for _, v := range vs.absent {
 		p.volumes = append(p.volumes, plan.Volume{ID: uint32(v.ID), Name: v.Name, State: plan.Gone})
 	}
-	p.cluster = plan.NewCluster(p.volumes)
+	p.cluster, p.confines = plan.NewCluster(p.volumes), vs.e.confines(p.volumes)
 	vs.current.Store(p)
 	return p
 }
@@ -132,11 +148,15 @@ func declared(id uint32, spec tiers.Spec) plan.Volume {
 }
 
 func (vs *volumes) state(id namespace.VolumeID, health tiers.Health) plan.State {
+	if health.Paused() {
+		vs.paused[id] = time.Now()
+	}
+	outage := min(time.Since(health.Since), time.Since(vs.paused[id]))
 	switch {
 	case health.Up:
 		delete(vs.wasGone, id)
 		return plan.Up
-	case health.Lost, vs.wasGone[id], health.Probed && time.Since(health.Since) >= vs.e.opts.RepairAfter:
+	case health.Lost, vs.wasGone[id], health.Probed && !health.Paused() && outage >= vs.e.opts.RepairAfter:
 		return plan.Gone
 	}
 	return plan.Down
@@ -168,7 +188,7 @@ var stateNames = [...]string{plan.Up: "up", plan.Down: "down", plan.Gone: "gone"
 func standingSetting(id namespace.VolumeID) string { return fmt.Sprint("policies/volume/", id) }
 
 // standings sums up, for each volume, all that bears on the plans of the files on it.
-func (p *picture) standings() map[namespace.VolumeID]string {
+func (e *Engine) standings(p *picture) map[namespace.VolumeID]string {
 	hasNVMe := make(map[string]bool)
 	for _, v := range p.volumes {
 		hasNVMe[v.Host] = hasNVMe[v.Host] || v.Tier == tiers.NVMe
@@ -177,6 +197,12 @@ func (p *picture) standings() map[namespace.VolumeID]string {
 	for _, v := range p.volumes {
 		h := fnv.New64a()
 		fmt.Fprintf(h, "%q %q %q %g %g %d %t", v.Tier, v.Host, v.Labels, v.Durability, v.Availability, v.ReadSpeed, hasNVMe[v.Host])
+		fmt.Fprint(h, v.Paused, v.Draining, e.isLost(namespace.VolumeID(v.ID)))
+		for _, share := range e.shares {
+			if !p.allows(share.ID, v.ID) {
+				fmt.Fprint(h, " ", share.ID)
+			}
+		}
 		standings[namespace.VolumeID(v.ID)] = fmt.Sprintf("%s %x", stateNames[v.State], h.Sum64())
 	}
 	return standings
@@ -190,9 +216,10 @@ func (e *Engine) Place(share namespace.ShareID, paths []string, host string, nee
 		avoided[i] = uint32(id)
 	}
 	objs, now := e.matchNew(share, paths), e.volumes.picture()
-	chosen, err := now.cluster.Place(objs, host, rand.Uint64(), need, avoided...)
+	file := plan.File{Size: need, Writer: host, Share: now.shares[share]}
+	chosen, err := now.cluster.Place(objs, file, rand.Uint64(), avoided...)
 	if errors.Is(err, plan.ErrFull) { // a probe may have found room since, which df already shows
-		chosen, err = e.volumes.take(now.usage).cluster.Place(objs, host, rand.Uint64(), need, avoided...)
+		chosen, err = e.volumes.take(now.usage, now.quotas).cluster.Place(objs, file, rand.Uint64(), avoided...)
 	}
 	switch {
 	case errors.Is(err, plan.ErrFull), errors.Is(err, plan.ErrNoWritable):

@@ -3,10 +3,8 @@ package policies
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
@@ -19,11 +17,12 @@ type verdict struct {
 	reason        string // why it is not aligned
 }
 
-func (e *Engine) judge(f tree.File) (verdict, error) {
+func (o *observer) judge(f tree.File) (verdict, error) {
+	e := o.e
 	if f.Intent != nil {
 		return verdict{reason: "it is open for writing"}, nil
 	}
-	matched, _, err := e.applyingTo(e.objectives.Load(), f)
+	matched, _, err := o.applyingTo(f)
 	if err != nil {
 		return verdict{}, err
 	}
@@ -53,18 +52,22 @@ func (e *Engine) Where(ctx context.Context, path string) (report.Where, error) {
 	if err != nil {
 		return report.Where{}, err
 	}
-	w := report.Where{Path: report.Path(top.Path), Aligned: true, Safe: true}
-	var files int64
+	o := e.observe(ctx, e.objectives.Load())
+	whole, err := o.beginState(ctx, top)
+	if err != nil {
+		return report.Where{}, err
+	}
+	w := report.Where{Path: report.Path(top.Path), Aligned: true}
 	totals := make(map[namespace.VolumeID]report.Total)
 	err = tree.Walk(ctx, e.ns, top, func(f tree.File) error {
-		v, err := e.judge(f)
+		v, err := o.judge(f)
 		if w.Aligned && !v.aligned {
 			if w.Reason = v.reason; top.Type == namespace.Dir {
 				w.Reason = report.Path(f.Path) + ": " + v.reason
 			}
 		}
-		files++
-		w.Size, w.Aligned, w.Safe = w.Size+f.Size, w.Aligned && v.aligned, w.Safe && v.safe
+		whole.add(e, f, v.safe)
+		w.Size, w.Aligned = w.Size+f.Size, w.Aligned && v.aligned
 		for _, c := range f.Copies {
 			if !c.Damaged {
 				totals[c.Volume] = report.Total{Files: totals[c.Volume].Files + 1, Bytes: totals[c.Volume].Bytes + f.Size}
@@ -72,8 +75,9 @@ func (e *Engine) Where(ctx context.Context, path string) (report.Where, error) {
 		}
 		return err
 	})
-	if top.Type == namespace.Dir {
-		w.Files, w.Safe, w.Volumes = &files, w.Safe && files > 0, e.listTotals(totals)
+	w.State, w.Incomplete = whole.word(), whole.incomplete
+	if w.Safe = w.State == report.Safe; top.Type == namespace.Dir {
+		w.Files, w.Volumes = &whole.files, e.listTotals(totals)
 	} else {
 		w.Copies = e.listCopies(top.Inode)
 	}
@@ -107,69 +111,4 @@ func (e *Engine) listCopies(ino *namespace.Inode) []report.Copy {
 		}
 	}
 	return list
-}
-
-var errUnmet = errors.New("not yet")
-
-// Wait reports whether all at or below a path is aligned, or safe, and gives it up to patience to
-// become so. It says yes only after a whole pass in which it had to wait for nothing.
-func (e *Engine) Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error) {
-	w := waiter{e: e, safe: safe, deadline: time.Now().Add(patience)}
-	for {
-		top, err := tree.Find(e.ns, path)
-		if err != nil {
-			return report.Wait{}, err
-		}
-		w.files, w.waited = 0, false
-		err = tree.Walk(ctx, e.ns, top, func(f tree.File) error { return w.await(ctx, f) })
-		if err == nil && safe && w.files == 0 && top.Type == namespace.Dir {
-			err = w.pause(ctx, top.Path, "it has no files")
-		}
-		switch answer := (report.Wait{Path: report.Path(top.Path)}); {
-		case errors.Is(err, errUnmet):
-			answer.Reason = w.reason
-			return answer, nil
-		case err != nil || !w.waited:
-			answer.Met = err == nil
-			return answer, err
-		}
-	}
-}
-
-type waiter struct {
-	e        *Engine
-	safe     bool
-	deadline time.Time
-
-	files  int
-	waited bool
-	reason string
-}
-
-// await returns once a file is as wanted, or is no longer at its path.
-func (w *waiter) await(ctx context.Context, f tree.File) error {
-	w.files++
-	for {
-		v, err := w.e.judge(f)
-		if err != nil || w.safe && v.safe || !w.safe && v.aligned {
-			return err
-		}
-		reason := cmp.Or(v.reason, "it would not survive the loss of a host, and no objective asks that it should")
-		if err := w.pause(ctx, f.Path, reason); err != nil {
-			return err
-		}
-		if f, err = tree.Find(w.e.ns, f.Path); err != nil || f.Type != namespace.Regular {
-			return nil // the next pass sees what has become of it
-		}
-	}
-}
-
-func (w *waiter) pause(ctx context.Context, path, reason string) error {
-	const poll = 25 * time.Millisecond
-	w.waited, w.reason = true, report.Path(path)+": "+reason
-	if time.Now().After(w.deadline) {
-		return errUnmet
-	}
-	sleep(ctx, poll)
-	return ctx.Err()
 }

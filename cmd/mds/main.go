@@ -34,11 +34,12 @@ func main() {
 	root.PersistentFlags().StringVar(&a.configFile, "config", "", "configuration `file` (or TERRACE_CONFIG; default: built in)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	root.AddCommand(
-		a.serveCommand(), a.initCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.applyCommand(),
-		a.waitCommand(), a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(),
-		a.restoreCommand(), a.versionCommand(),
+		a.serveCommand(), a.initCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.planCommand(),
+		a.applyCommand(), a.explainCommand(), a.waitCommand(), a.stageCommand(), a.releaseCommand(), a.tagCommand(),
+		a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(), a.restoreCommand(),
+		a.packCommand(), a.benchCommand(), a.versionCommand(),
 	)
-	root.AddCommand(a.planCommand(), a.explainCommand(), a.tagCommand())
+	root.AddCommand(a.fileCommands()...)
 	os.Exit(cli.Run(root))
 }
 
@@ -123,7 +124,7 @@ func plain(text string) string {
 	return text
 }
 
-func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+func size(bytes int64) string { return report.Size(bytes) }
 
 func count[N int | int64](n N, thing string) string {
 	switch {

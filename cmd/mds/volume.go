@@ -61,6 +61,7 @@ func (a *app) lostCommand() *cobra.Command {
 				printCasualties(w, loss.Files)
 				fmt.Fprintf(w, "%s lost. That cost %s, of which `mds recover` can bring back %d.\n",
 					are(loss.Volumes), count(len(loss.Files), "file"), inState(loss.Files, report.Recoverable))
+				printDamage(w, loss.Sets)
 			})
 		}),
 	}

@@ -43,8 +43,14 @@ func printWhere(w io.Writer, where report.Where) {
 	if !where.Aligned {
 		aligned = "not aligned"
 	}
-	if !where.Safe {
+	switch {
+	case where.Safe:
+	case where.State == report.Complete && where.Files == nil:
 		safe = "not safe"
+	case where.State == report.Writing:
+		safe = "not safe (being written)"
+	default:
+		safe = "not safe (" + where.State + ")"
 	}
 	fmt.Fprintf(w, "%s: %s, %s, %s\n", plain(where.Path), amount, aligned, safe)
 	for _, c := range where.Copies {
@@ -52,6 +58,9 @@ func printWhere(w io.Writer, where report.Where) {
 	}
 	for _, t := range where.Volumes {
 		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n", t.Volume, t.Tier, count(t.Files, "file"), size(t.Bytes))
+	}
+	if where.Incomplete != "" {
+		fmt.Fprintln(w, "Its set is incomplete:", plain(where.Incomplete))
 	}
 	if where.Reason != "" {
 		fmt.Fprintln(w, "In the way:", plain(where.Reason))
@@ -109,7 +118,7 @@ func wait(ctx context.Context, c *api.Client, path string, safe bool, deadline t
 		switch {
 		case ctx.Err() != nil:
 			return result, errors.New("interrupted")
-		case errors.As(err, new(report.InputError)), errors.Is(err, job.ErrDenied):
+		case report.IsBadInput(err), errors.Is(err, job.ErrDenied):
 			return result, err
 		case err != nil:
 			result = report.Wait{Path: report.Path(path), Reason: err.Error()}

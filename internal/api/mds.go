@@ -14,6 +14,8 @@ import (
 // MDS is what admins can ask of the mds. A path starts with its share.
 type MDS interface {
 	Keeper
+	Stager
+	Discard(ctx context.Context, path string) (report.Recovery, error)
 	Status() (report.Status, error)
 	Shares() ([]string, error)
 	Jobs() []report.Job
@@ -55,7 +57,9 @@ type reportOutput struct {
 func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
 	api, handler := newAPI("Terrace", token)
 	statusRoutes(api, mds)
+	metricsRoute(api, mds.Status, mdsMetrics)
 	objectiveRoutes(api, mds)
+	stageRoutes(api, mds)
 	moverRoutes(api, movers)
 	faultRoutes(api, mds)
 	return handler
@@ -96,6 +100,9 @@ func objectiveRoutes(api huma.API, mds MDS) {
 	})
 	route(api, "PATCH /v1/tags", "Set and remove tags", func(ctx context.Context, in *tagInput) (report.Tags, error) {
 		return mds.Tag(ctx, in.Path, in.Body)
+	})
+	route(api, "DELETE /v1/recover", "Give up deleted sets", func(ctx context.Context, in *PathInput) (report.Recovery, error) {
+		return mds.Discard(ctx, in.Path)
 	})
 	route(api, "GET /v1/where", "A file's copies, or a folder's totals", func(ctx context.Context, in *PathInput) (report.Where, error) {
 		return mds.Where(ctx, in.Path)

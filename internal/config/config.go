@@ -15,6 +15,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/schedule"
 	"github.com/terracefs/terrace/internal/yamlfile"
+	"github.com/terracefs/terrace/objectives"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -84,6 +85,11 @@ type Share struct {
 	ReadOnly   bool
 	// Secure believes only privileged ports about who the user is.
 	Secure bool
+	// Quota caps the bytes of its copies in each tier, and MaxFiles its files and folders unless it is zero.
+	Quota    map[tiers.Tier]int64
+	MaxFiles int64
+	// Volumes, unless it is empty, selects the only ones that may hold its data.
+	Volumes []objectives.Selector
 }
 
 var (

@@ -32,6 +32,7 @@ type parser struct {
 	volumes    volumeIndex
 	// For the checks that span keys.
 	listenAt, backupTo *yamlfile.Node
+	confinements       []confinement
 }
 
 func defaults() Config {
@@ -53,6 +54,7 @@ func parse(name, dir string, data []byte) (*Config, error) {
 	root.Fields(p.keys(), "data", "shares", "volumes")
 	p.checkPorts()
 	p.checkBackup()
+	p.checkConfinements()
 	if err := root.Err(); err != nil {
 		return nil, err
 	}

@@ -51,8 +51,8 @@ func (p *parser) share(n *yamlfile.Node) {
 		},
 		"read_only": yamlfile.Into(&s.ReadOnly, yamlfile.Bool),
 		"secure":    yamlfile.Into(&s.Secure, yamlfile.Bool),
-
-		"quota": nil, "volumes": nil,
+		"quota":     s.readQuota,
+		"volumes":   func(n *yamlfile.Node) { s.Volumes = p.shareVolumes(n) },
 	}, "name")
 	p.config.Shares = append(p.config.Shares, s)
 }

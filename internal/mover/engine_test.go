@@ -34,6 +34,8 @@ type site struct {
 
 type noClients struct{}
 
+func (noClients) InUse(namespace.ID) bool { return false }
+
 func (noClients) Recall(context.Context, namespace.ID) error { return nil }
 
 // newSite wants every file on nas too.

@@ -36,12 +36,14 @@ type Version struct {
 type Loss struct {
 	Volumes []string   `json:"volumes"`
 	Files   []Casualty `json:"files"`
+	Sets    []Damage   `json:"sets"`
 }
 
 // Recovery lists the files under a path that are lost, or have an older version.
 type Recovery struct {
 	Path  string     `json:"path"`
 	Files []Casualty `json:"files"`
+	Sets  []Set      `json:"deleted_sets"`
 }
 
 // Scrub is the outcome of verifying checksums.

@@ -2,10 +2,13 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Path makes a path fit for JSON, which cannot carry every byte. One that is not UTF-8 becomes a
@@ -17,11 +20,25 @@ func Path(path string) string {
 	return strconv.Quote(path)
 }
 
+// RawPath undoes Path.
+func RawPath(path string) string {
+	if raw, err := strconv.Unquote(path); err == nil && path[0] == '"' {
+		return raw
+	}
+	return path
+}
+
+// Size spells a number of bytes.
+func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+
 // InputError is a mistake in what the admin asked for, as opposed to a failure to do it.
 type InputError struct{ Err error }
 
 func (e InputError) Error() string { return e.Err.Error() }
 func (e InputError) Unwrap() error { return e.Err }
+
+// IsBadInput reports whether an error is an InputError.
+func IsBadInput(err error) bool { return errors.As(err, new(InputError)) }
 
 // BadInput returns an InputError.
 func BadInput(format string, args ...any) error { return InputError{fmt.Errorf(format, args...)} }
@@ -98,13 +115,22 @@ type MoverStatus struct {
 	Error          string   `json:"error,omitempty" doc:"Why the mds cannot be reached"`
 }
 
+// The states of a file or a folder as a whole, apart from Lost.
+const (
+	Writing  = "writing"
+	Complete = "complete"
+	Safe     = "safe"
+)
+
 // Where is a file's copies, or a folder's totals by volume.
 type Where struct {
-	Path    string `json:"path"`
-	Files   *int64 `json:"files,omitempty" doc:"Of a folder: the regular files below it"`
-	Size    int64  `json:"size"`
-	Aligned bool   `json:"aligned"`
-	Safe    bool   `json:"safe"`
+	Path       string `json:"path"`
+	Files      *int64 `json:"files,omitempty" doc:"Of a folder: the regular files below it"`
+	Size       int64  `json:"size"`
+	Aligned    bool   `json:"aligned"`
+	Safe       bool   `json:"safe"`
+	State      string `json:"state" enum:"writing,complete,safe,lost" doc:"Of all its files together"`
+	Incomplete string `json:"incomplete,omitempty" doc:"What its set lacks to be complete"`
 	// Reason says what keeps the file, or the first such file in the folder, from being aligned.
 	Reason  string  `json:"reason,omitempty"`
 	Copies  []Copy  `json:"copies,omitzero" required:"false"`

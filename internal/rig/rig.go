@@ -246,6 +246,7 @@ func (r *Rig) On(name string) string {
 			}
 		}
 	}
+	slices.Sort(names)
 	return strings.Join(names, " ")
 }
 

@@ -85,7 +85,7 @@ func TestLossOfAVolumeAndRecovery(t *testing.T) {
 	c.setDown("nas", false)
 	c.settle()
 	for _, name := range []string{"copied", "rewritten", "elsewhere", "open"} {
-		c.Expect("/ai/d/"+name, "gpu1 nas", "old")
+		c.Expect("/ai/d/"+name, "nas", "old")
 	}
 	c.sound()
 }
@@ -99,7 +99,7 @@ func TestLossStartsRepairAtOnce(t *testing.T) {
 	c.Must(err)
 	c.expectStates(loss.Files)
 	c.settle()
-	c.Expect("/ai/a", "gpu1 gpu2 nas", "bytes")
+	c.Expect("/ai/a", "gpu2 nas", "bytes")
 }
 
 func TestScrubRecordsMarksAndRepairs(t *testing.T) {

@@ -43,8 +43,8 @@ type Options struct {
 	Timing                      policies.Timing
 }
 
-// Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check, Scrub, Lose and
-// Recover its Auditor's; Backup its Keeper's.
+// Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check and Scrub
+// its Auditor's; Backup its Keeper's.
 type Server struct {
 	*policies.Engine
 	*audit.Auditor
@@ -60,6 +60,7 @@ type Server struct {
 	opts   Options
 	config *config.Config
 	log    *slog.Logger
+	shares map[string]namespace.ShareID
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
 
@@ -171,10 +172,13 @@ func (s *Server) openNamespace() error {
 	if s.Namespace, err = namespace.Open(store, time.Now); err != nil {
 		return err
 	}
-	for _, share := range s.config.Shares {
-		if _, err := s.Namespace.AddShare(share.Name); err != nil {
+	s.shares = make(map[string]namespace.ShareID)
+	for _, c := range s.config.Shares {
+		share, err := s.Namespace.AddShare(c.Name)
+		if err != nil {
 			return err
 		}
+		s.shares[c.Name] = share.ID
 	}
 	s.Token, err = datadir.Token(s.config.TokenPath())
 	return err
@@ -189,8 +193,14 @@ func (s *Server) owners() tiers.OwnerRange {
 }
 
 func (s *Server) openEngine() (err error) {
+	limits := make(map[namespace.ShareID]policies.Limits)
+	for _, c := range s.config.Shares {
+		if len(c.Quota)+len(c.Volumes) > 0 {
+			limits[s.shares[c.Name]] = policies.Limits{Quota: c.Quota, Volumes: c.Volumes}
+		}
+	}
 	s.Engine, err = policies.New(policies.Options{
-		Namespace: s.Namespace, Volumes: s.Volumes, Owners: s.owners(),
+		Namespace: s.Namespace, Volumes: s.Volumes, Owners: s.owners(), Limits: limits,
 		RepairAfter: s.config.RepairAfter, DeleteAfter: s.config.DeleteAfter, KeepSince: s.keepSince,
 		Timing: s.opts.Timing, Log: s.log,
 	})
@@ -212,16 +222,13 @@ func (s *Server) openEngine() (err error) {
 func (s *Server) openNFS() (err error) {
 	var shares []nfs.Share
 	for _, c := range s.config.Shares {
-		share, err := s.Namespace.AddShare(c.Name)
-		if err != nil {
-			return err
-		}
 		shares = append(shares, nfs.Share{
-			ID: share.ID, Name: c.Name, Clients: c.Clients, RootSquash: c.RootSquash, ReadOnly: c.ReadOnly, Secure: c.Secure,
+			ID: s.shares[c.Name], Name: c.Name, Clients: c.Clients, RootSquash: c.RootSquash, ReadOnly: c.ReadOnly, Secure: c.Secure,
+			MaxFiles: c.MaxFiles,
 		})
 	}
 	s.NFS, err = nfs.New(nfs.Options{
-		Namespace: s.Namespace, Volumes: s.Volumes, Shares: shares, Placer: s.Engine, Observer: s.Engine,
+		Namespace: s.Namespace, Volumes: s.Volumes, Shares: shares, Placer: s.Engine, Observer: s.Engine, Steward: s.Engine,
 		Lease: s.config.NFS.Lease, Tick: s.opts.Timing.Tick, Settle: s.opts.Timing.Settle, Owners: s.owners(), Log: s.log,
 	})
 	return err

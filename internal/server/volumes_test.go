@@ -285,7 +285,7 @@ func TestReplacedHostGetsItsShardsBack(t *testing.T) {
 			if c.Member("gpu1").ID == old || uint32(c.Inode("/ai/shard").Writer) != old {
 				t.Fatal("the number was reused")
 			}
-			c.Expect("/ai/shard", "nas gpu1", "bytes")
+			c.Expect("/ai/shard", "gpu1 nas", "bytes")
 			lost, err := c.client.Recoverable(ctx, "/ai")
 			c.Must(err)
 			c.expectStates(lost.Files, "/ai/only lost")
@@ -332,7 +332,7 @@ func TestARunningMoverFollowsTheVolumes(t *testing.T) {
 	testenv.Eventually(t, "the mover to let go", func() bool {
 		return fmt.Sprint(slices.Sorted(slices.Values(c.status().Movers[0].LocalVolumes))) == "[b c]"
 	})
-	c.Expect("/ai/f", "c b", "bytes")
+	c.Expect("/ai/f", "b c", "bytes")
 	c.sound()
 }
 

@@ -67,14 +67,14 @@ func (p *planner) fanOut(b blanket) {
 	key := mix(p.file.ID)
 	// Each file starts at a host of its own, which spreads a folder's first copies.
 	for _, host := range rotated(b.lacking(p.relied), key) {
-		suits := func(v *volume) bool { return v.State == Up && v.fitsWell(p.file.Size) && p.bans.allow(v) }
+		suits := func(v *volume) bool { return v.State == Up && p.takes(v) && p.bans.allow(v) }
 		switch {
 		case !slices.ContainsFunc(host, suits):
 			stuck = append(stuck, host...)
 		case wave > 0:
 			v := pick(groupBy(host, faster), p.file.ID, suits)
 			if v == nil {
-				continue // a concurrent debit took the room
+				continue // a concurrent debit, or an earlier host of the wave, took the room
 			}
 			p.addCopy(v)
 			if wave--; len(seeds) > 0 {

@@ -15,7 +15,7 @@ func (p *planner) blockf(format string, args ...any) {
 // whyKeep returns why the prohibited copy on v must stay beside the rest, or "" if it can go.
 func (p *planner) whyKeep(v *volume, rest []*volume) string {
 	if short := unmet(p.needs, rest); len(short) > 0 {
-		return fmt.Sprintf("%q asks for %s, and keeping data safe comes first", short[0].objective, short[0])
+		return fmt.Sprintf("%s asks for %s, and keeping data safe comes first", short[0].by, short[0])
 	}
 	if len(rest) == 0 {
 		return "it is the last good copy"
@@ -38,14 +38,18 @@ func (p *planner) blockKept(left []*volume) {
 	then = p.shed(then, good)
 	good = filter(then, func(v *volume) bool { return v.State == Up })
 	for _, v := range filter(then, p.bans.forbid) {
-		rest := without(good, v)
+		rest := p.standIns(good, v)
 		why := p.whyKeep(v, rest)
 		if down := filter(without(then, v), func(o *volume) bool { return o.State != Up }); len(down) > 0 {
 			why += " (unreachable: " + names(down) + ")"
 		} else if len(rest) == 0 {
 			why += " (" + p.whyNoHome() + ")"
 		}
-		p.blockf("%q forbids a copy on %s, but %s", p.bans.on(v).objective, v.Name, why)
+		if b := p.bans.on(v); b.absolute {
+			p.blockf("the copy on %s is to leave, but %s", v.Name, why)
+			continue
+		}
+		p.blockf("%s forbids a copy on %s, but %s", p.bans.on(v).by, v.Name, why)
 	}
 }
 
@@ -67,25 +71,29 @@ func (p *planner) whyNoTarget(members []*volume) string {
 		return "there is no such volume"
 	}
 	if allowed := filter(members, p.bans.allow); len(allowed) > 0 {
-		return unavailable(allowed)
+		return p.unavailable(allowed)
 	}
-	return fmt.Sprintf("%q forbids it, and a prohibition beats a placement", p.bans.on(members[0]).objective)
+	return fmt.Sprintf("%s forbids it, and a prohibition beats a placement", p.bans.on(members[0]).by)
 }
 
 // whyNoHome says why the file can have no allowed copy at all.
 func (p *planner) whyNoHome() string {
 	if allowed := filter(p.cluster.candidates(p.bans).members, p.bans.allow); len(allowed) > 0 {
-		return unavailable(allowed)
+		return p.unavailable(allowed)
 	}
 	return "the objectives allow no volume"
 }
 
 func (p *planner) blockNeed(n need) {
 	why := "no other volume would add to that"
-	if useful := filter(p.cluster.all.members, func(v *volume) bool { return n.gain(p.future, v) > 0 }); len(useful) > 0 {
-		why = unavailable(useful)
+	if useful := filter(p.cluster.all.members, func(v *volume) bool { return !p.bans.bar(v) && n.gain(p.relied, v) > 0 }); len(useful) > 0 {
+		why = p.unavailable(useful)
 	}
-	p.blockf("%q asks for %s, but only %.4g can be had: %s", n.objective, n, n.level(p.future), why)
+	if n.worth != nil {
+		p.blockf("%s asks for %s, but %s", n.by, n, why)
+		return
+	}
+	p.blockf("%s asks for %s, but only %.4g can be had: %s", n.by, n, n.level(p.relied), why)
 }
 
 func (p *planner) blockUnreachable() {
@@ -99,21 +107,24 @@ func (p *planner) blockUnreachable() {
 		p.blockf("the file has no copy on any volume")
 		return
 	}
-	p.blockf("no copy can be read: %s", unavailable(known))
+	p.blockf("no copy can be read: %s", p.unavailable(known))
 }
 
-// unavailable describes volumes that were passed over: those that are Up can only have been full.
-func unavailable(volumes []*volume) string {
+// unavailable says why volumes were passed over.
+func (p *planner) unavailable(volumes []*volume) string {
 	var parts []string
-	describe := func(some []*volume, one, many string) {
-		if len(some) == 1 {
+	describe := func(is func(*volume) bool, one, many string) {
+		if some := filter(volumes, is); len(some) == 1 {
 			parts = append(parts, names(some)+one)
 		} else if len(some) > 1 {
 			parts = append(parts, names(some)+many)
 		}
+		volumes = filter(volumes, func(v *volume) bool { return !is(v) })
 	}
-	describe(filter(volumes, func(v *volume) bool { return v.State == Up }), " has no room", " have no room")
-	describe(filter(volumes, func(v *volume) bool { return v.State != Up }), " is unreachable", " are unreachable")
+	describe(func(v *volume) bool { return v.State == Up && v.Paused }, " is paused", " are paused")
+	describe(func(v *volume) bool { return v.State == Up && !v.fitsWell(p.file.Size) }, " has no room", " have no room")
+	describe(func(v *volume) bool { return v.State == Up }, " is beyond the share's quota", " are beyond the share's quota")
+	describe(func(*volume) bool { return true }, " is unreachable", " are unreachable")
 	return strings.Join(parts, " and ")
 }
 

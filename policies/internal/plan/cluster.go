@@ -2,8 +2,8 @@
 // cluster, file and objectives always give the same plan.
 //
 // All of a file's objectives apply together. Keeping the data safe beats a prohibition, which beats
-// a placement. No file bounces, because an allowed copy is never dropped, and a prohibited one is
-// made only while the file lacks protection and dropped only while it has enough without it.
+// a placement. No file bounces, because an allowed copy is dropped only if nothing asks for it, and a
+// prohibited one is made only while the file lacks protection and dropped only while it has enough without it.
 package plan
 
 import (
@@ -46,7 +46,11 @@ type Volume struct {
 	Writable bool
 	// Free and Total are in bytes. A Total of zero means unlimited.
 	Free, Total int64
-	State       State
+	// Incoming is the bytes that are on their way to it.
+	Incoming int64
+	State    State
+	// A Paused volume may go away for a time, and all is to leave a Draining one. Neither takes new data.
+	Paused, Draining bool
 }
 
 // quality is something that is counted in nines.
@@ -76,6 +80,9 @@ type volume struct {
 	nines   [len(qualityNames)]float64
 	reserve int64
 	free    atomic.Int64
+	placed  atomic.Int64  // new files that Place has sent here
+	load    *atomic.Int64 // bytes on their way to its domain
+	onGPU   bool          // its domain has NVMe
 }
 
 // Cluster is a snapshot of the volumes, indexed for planning. It is safe for concurrent use.
@@ -84,7 +91,7 @@ type Cluster struct {
 	byID       map[uint32]*volume
 	all        *pool
 	hostNVMe   map[string]*pool
-	nvmeDomain map[int]bool
+	draining   *pool
 	selectable []objectives.Volume // parallel to volumes
 
 	selected poolCache // by selector or speed
@@ -94,13 +101,12 @@ type Cluster struct {
 // NewCluster indexes the volumes. Their order does not matter.
 func NewCluster(volumes []Volume) *Cluster {
 	c := &Cluster{
-		volumes:    make([]volume, len(volumes)),
-		byID:       make(map[uint32]*volume, len(volumes)),
-		hostNVMe:   map[string]*pool{},
-		nvmeDomain: map[int]bool{},
+		volumes:  make([]volume, len(volumes)),
+		byID:     make(map[uint32]*volume, len(volumes)),
+		hostNVMe: map[string]*pool{},
 	}
 	var all []*volume
-	domains, drives := map[string]int{}, map[string][]*volume{}
+	domains, drives, hasNVMe := map[string]int{}, map[string][]*volume{}, map[int]bool{}
 	for i, given := range slices.SortedFunc(slices.Values(volumes), func(a, b Volume) int { return cmp.Compare(a.ID, b.ID) }) {
 		v := &c.volumes[i]
 		v.init(given, i)
@@ -112,13 +118,18 @@ func NewCluster(volumes []Volume) *Cluster {
 			v.domain = domains[host]
 		}
 		if v.Tier == tiers.NVMe {
-			c.nvmeDomain[v.domain] = true
+			hasNVMe[v.domain] = true
 			drives[host] = append(drives[host], v)
 		}
 		all, c.byID[v.ID] = append(all, v), v
 		c.selectable = append(c.selectable, objectives.Volume{Name: v.Name, Tier: string(v.Tier), Host: v.Host, Labels: v.Labels})
 	}
-	c.all = newPool(all)
+	loads := make([]atomic.Int64, len(all))
+	for _, v := range all {
+		v.onGPU, v.load = hasNVMe[v.domain], &loads[v.domain]
+		v.load.Add(v.Incoming)
+	}
+	c.all, c.draining = newPool(all), newPool(filter(all, func(v *volume) bool { return v.Draining }))
 	delete(drives, "")
 	for host, own := range drives {
 		c.hostNVMe[host] = newPool(own)
@@ -131,20 +142,36 @@ func (v *volume) init(given Volume, index int) {
 	for q, declared := range [...]float64{durability: v.Durability, availability: v.Availability} {
 		v.nines[q] = cmp.Or(declared, defaultNines[q][v.Tier.Rank()])
 	}
-	v.reserve = min(v.Total/100, maxReserve)
+	v.reserve = Reserve(v.Total)
 	v.free.Store(v.Free)
 	if v.Total == 0 {
 		v.free.Store(unlimitedFree)
 	}
 }
 
-// Debit takes bytes from a volume's free space, so that later plans allow for the moves already
-// planned. A negative amount gives space back.
+// Reserve returns the room that moves leave free on a volume of some size.
+func Reserve(total int64) int64 { return min(total/100, maxReserve) }
+
+// Debit counts bytes as on their way to a volume, so that later plans allow for the moves already
+// planned. A negative amount takes that back.
 func (c *Cluster) Debit(id uint32, bytes int64) {
-	if v := c.byID[id]; v != nil && v.Total != 0 {
-		v.free.Add(-bytes)
+	if v := c.byID[id]; v != nil {
+		v.load.Add(bytes)
+		c.Credit(id, -bytes)
 	}
 }
+
+// Credit adds to a volume's free space.
+func (c *Cluster) Credit(id uint32, bytes int64) {
+	if v := c.byID[id]; v != nil && v.Total != 0 {
+		v.free.Add(bytes)
+	}
+}
+
+// IsGone reports whether the copies on a volume count for nothing.
+func (c *Cluster) IsGone(id uint32) bool { return c.byID[id] == nil || c.byID[id].State == Gone }
+
+func (v *volume) open() bool { return !v.Paused && !v.Draining }
 
 // fits reports whether v has room for size bytes, its reserve included.
 func (v *volume) fits(size int64) bool { return v.free.Load() >= max(size, 1) }

@@ -19,8 +19,8 @@ type Forecast struct {
 	Plan Plan
 }
 
-// Forecast plans for a file until nothing is left to do. It debits and credits the cluster as it
-// goes, so the cluster must not be one that real work is planned on.
+// Forecast plans for a file until nothing is left to do. It debits and credits the cluster and the
+// file's share as it goes, so they must not be ones that real work is planned on.
 func (c *Cluster) Forecast(f File, objs []*objectives.Objective) Forecast {
 	var fc Forecast
 	f.Copies, f.Incoming, f.Reading = slices.Clone(f.Copies), nil, nil
@@ -37,9 +37,11 @@ func (c *Cluster) Forecast(f File, objs []*objectives.Objective) Forecast {
 			}
 			fc.Moves = append(fc.Moves, Move{source, id})
 			c.Debit(id, f.Size)
+			f.Share.Spend(c.byID[id].Tier, f.Size)
 		}
 		for _, id := range p.Drop {
-			c.Debit(id, -f.Size)
+			c.Credit(id, f.Size)
+			f.Share.Spend(c.byID[id].Tier, -f.Size)
 		}
 		fc.Drops = append(fc.Drops, p.Drop...)
 		f.Copies = append(filter(f.Copies, func(id uint32) bool { return !slices.Contains(p.Drop, id) }), p.Add...)

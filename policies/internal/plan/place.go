@@ -14,19 +14,21 @@ var (
 	ErrNoWritable  = errors.New("no volume takes writes: add a folder or an NFS export")
 )
 
-// Place chooses the Writable, Up volume for a new backing file of need bytes: the writer's own NVMe,
+// Place chooses the Writable, Up volume for a new backing file: the writer's own NVMe,
 // or else the fastest tier. Different values of spreadKey spread over equal volumes by free space.
 //
 // Rather than fail, it uses a volume's reserve, and then a volume that the objectives prohibit:
-// files must be written somewhere before they can be moved. It never returns a volume in avoid.
-func (c *Cluster) Place(objs []*objectives.Objective, writerHost string, spreadKey uint64, need int64, avoid ...uint32) (uint32, error) {
-	bans, own := c.bans(objs, File{Writer: writerHost}), c.writerPool(writerHost)
+// files must be written somewhere before they can be moved. It never returns a volume that is in
+// avoid, closed, or outside the file's share. Only the file's Size, Writer and Share matter.
+func (c *Cluster) Place(objs []*objectives.Objective, f File, spreadKey uint64, avoid ...uint32) (uint32, error) {
+	bans, own := c.bans(objs, f), c.writerPool(f.Writer)
+	usable := func(v *volume) bool { return v.Writable && v.open() && !bans.bar(v) }
 	for _, try := range [...]struct{ obey, keepReserve bool }{{true, true}, {true, false}, {false, true}, {false, false}} {
 		suits := func(v *volume) bool {
-			return v.Writable && v.fits(need) && (!try.keepReserve || v.fitsWell(need)) &&
-				!slices.Contains(avoid, v.ID) && (!try.obey || bans.allow(v))
+			return v.fits(f.Size) && (!try.keepReserve || v.fitsWell(f.Size)) &&
+				!slices.Contains(avoid, v.ID) && usable(v) && (!try.obey || bans.allow(v))
 		}
-		if v := pick(own.tiers, spreadKey, suits); v != nil {
+		if v := nextDrive(own.members, suits); v != nil {
 			return v.ID, nil
 		}
 		others := c.all
@@ -37,16 +39,31 @@ func (c *Cluster) Place(objs []*objectives.Objective, writerHost string, spreadK
 			return v.ID, nil
 		}
 	}
-	return 0, c.whyNoPlace(need)
+	return 0, c.whyNoPlace(f.Size, usable)
 }
 
-func (c *Cluster) whyNoPlace(need int64) error {
+// nextDrive takes a host's drives in turn, each as often as its free space warrants. Chance would
+// leave some idle while the host's ranks write one shard each.
+func nextDrive(drives []*volume, suits func(*volume) bool) (best *volume) {
+	room := func(v *volume) int64 { return v.free.Load() / (v.placed.Load() + 1) }
+	for _, v := range drives {
+		if v.State == Up && (best == nil || room(v) > room(best)) && suits(v) {
+			best = v
+		}
+	}
+	if best != nil {
+		best.placed.Add(1)
+	}
+	return best
+}
+
+func (c *Cluster) whyNoPlace(need int64, usable func(*volume) bool) error {
 	err := ErrNoWritable
 	for _, v := range c.all.members {
-		if v.Writable && v.State == Up && !v.fits(need) {
+		if usable(v) && v.State == Up && !v.fits(need) {
 			return ErrFull
 		}
-		if v.Writable {
+		if usable(v) || v.Writable && v.Paused {
 			err = ErrUnreachable
 		}
 	}

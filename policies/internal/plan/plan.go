@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/terracefs/terrace/objectives"
+	"github.com/terracefs/terrace/tiers"
 )
 
 // File is one sealed version of a file.
@@ -21,6 +22,8 @@ type File struct {
 	Incoming []uint32
 	// Reading are the volumes that those copies are being read from.
 	Reading []uint32
+	// Share is what its share allows. Nil allows everything.
+	Share *Share
 }
 
 // Plan is what to do about a file now, and how it stands before that is done.
@@ -56,6 +59,9 @@ type planner struct {
 	future  []*volume // counted, incoming and added
 	relied  []*volume // the part of future that is to meet the objectives
 	plan    Plan
+
+	spent     [3]int64 // bytes that the plan adds to each tier
+	overQuota bool     // safety is at stake, which beats a quota
 }
 
 // Plan decides what to do about a file, given the objectives that match it. An empty file that has
@@ -65,9 +71,8 @@ func (c *Cluster) Plan(f File, objs []*objectives.Objective) Plan {
 		return Plan{Aligned: true, Safe: true, Protected: true}
 	}
 	p := c.newPlanner(f, objs)
-	p.good = filter(p.counted, func(v *volume) bool { return v.State == Up })
-	p.future = c.appendCounted(slices.Clone(p.counted), f.Incoming)
-	p.plan.Safe, p.plan.Aligned = c.safe(p.counted), p.aligned()
+	p.needs = append(p.needs, p.refuges()...)
+	p.plan.Safe, p.plan.Aligned = safe(p.counted), p.aligned()
 	switch {
 	case p.plan.Aligned:
 	case len(p.good) == 0:
@@ -83,8 +88,12 @@ func (c *Cluster) Plan(f File, objs []*objectives.Objective) Plan {
 // Meets reports whether a file meets one objective, whatever the others ask.
 func (c *Cluster) Meets(f File, o *objectives.Objective) bool {
 	p := c.newPlanner(f, []*objectives.Objective{o})
+	p.bans = filter(p.bans, func(b ban) bool { return !b.absolute })
 	return f.empty() || p.aligned()
 }
+
+// Safe is the Safe of the file's plan, under any objectives.
+func (c *Cluster) Safe(f File) bool { return f.empty() || safe(c.appendCounted(nil, f.Copies)) }
 
 func (f File) empty() bool { return f.Size == 0 && len(f.Copies) == 0 }
 
@@ -93,6 +102,8 @@ func (c *Cluster) newPlanner(f File, objs []*objectives.Objective) planner {
 		cluster: c, file: f, counted: c.appendCounted(nil, f.Copies),
 		bans: c.bans(objs, f), placements: c.placements(objs, f), needs: needs(objs),
 	}
+	p.good = filter(p.counted, func(v *volume) bool { return v.State == Up })
+	p.future = c.appendCounted(slices.Clone(p.counted), f.Incoming)
 	p.addBlankets(objs)
 	return p
 }
@@ -110,9 +121,9 @@ func (c *Cluster) appendCounted(to []*volume, ids []uint32) []*volume {
 	return to
 }
 
-func (c *Cluster) safe(copies []*volume) bool {
+func safe(copies []*volume) bool {
 	return slices.ContainsFunc(copies, func(v *volume) bool {
-		return !c.nvmeDomain[v.domain] || v.domain != copies[0].domain
+		return !v.onGPU || v.domain != copies[0].domain
 	})
 }
 
@@ -152,10 +163,12 @@ func (p *planner) add() {
 	if len(p.relied) == 0 {
 		p.place(allowed)
 	}
-	// Safety beats prohibition: lean on the prohibited copies that exist, then make more.
-	p.relied = slices.Clone(p.future)
-	p.protect(p.cluster.all, p.bans.forbid)
-	for _, n := range unmet(p.needs, p.future) {
+	// Safety beats a quota, and a prohibition: lean on the prohibited copies that exist, then make more.
+	p.overQuota = true
+	p.protect(allowed, p.bans.allow)
+	p.relied = filter(p.future, func(v *volume) bool { return !p.bans.bar(v) })
+	p.protect(p.cluster.all, func(v *volume) bool { return p.bans.forbid(v) && !p.bans.bar(v) })
+	for _, n := range unmet(p.needs, p.relied) {
 		p.blockNeed(n)
 	}
 }
@@ -181,8 +194,10 @@ func (p *planner) protect(in *pool, among func(*volume) bool) {
 			return
 		}
 		groups := in.tiers
-		if i := slices.IndexFunc(short, func(n need) bool { return n.spread == "" }); i >= 0 {
+		if i := slices.IndexFunc(short, func(n need) bool { return n.spread == "" && n.worth == nil }); i >= 0 {
 			groups = in.forNines(short[i].quality, short[i].amount)
+		} else if short[0].text == staySafeText {
+			groups = in.forNines(durability, defaultNines[durability][tiers.NAS.Rank()])
 		}
 		best := func(v *volume) bool { return !sharesDomain(p.relied, v) && p.helps(short, v) == len(short) && among(v) }
 		useful := func(v *volume) bool { return p.helps(short, v) > 0 && among(v) }
@@ -204,7 +219,7 @@ func (p *planner) helps(short []need, v *volume) (count int) {
 
 func (p *planner) addOne(groups []group, suits func(*volume) bool) bool {
 	v := pick(groups, p.file.ID, func(v *volume) bool {
-		return v.fitsWell(p.file.Size) && !slices.Contains(p.future, v) && suits(v)
+		return p.takes(v) && !slices.Contains(p.future, v) && suits(v)
 	})
 	if v == nil {
 		return false
@@ -213,7 +228,13 @@ func (p *planner) addOne(groups []group, suits func(*volume) bool) bool {
 	return true
 }
 
+// takes reports whether a volume that is Up could be given a copy.
+func (p *planner) takes(v *volume) bool {
+	return v.open() && v.fitsWell(p.file.Size) && (p.overQuota || p.file.Share.has(v.Tier, p.spent[v.Tier.Rank()]+p.file.Size))
+}
+
 func (p *planner) addCopy(v *volume) {
+	p.spent[v.Tier.Rank()] += p.file.Size
 	p.future, p.relied, p.plan.Add = append(p.future, v), append(p.relied, v), append(p.plan.Add, v.ID)
 }
 
@@ -235,14 +256,20 @@ func (p *planner) shed(copies, good []*volume) []*volume {
 	prohibited := filter(copies, p.bans.forbid)
 	// The least valuable first, so that as few as possible have to stay.
 	slices.SortFunc(prohibited, func(a, b *volume) int {
-		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.nines[durability], b.nines[durability]), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(one(p.bans.bar(b)), one(p.bans.bar(a))), cmp.Compare(b.State, a.State),
+			cmp.Compare(a.nines[durability], b.nines[durability]), cmp.Compare(a.ID, b.ID))
 	})
 	for _, v := range prohibited {
-		if rest := without(good, v); p.whyKeep(v, rest) == "" {
-			copies, good = without(copies, v), rest
+		if p.whyKeep(v, p.standIns(good, v)) == "" {
+			copies, good = without(copies, v), without(good, v)
 		}
 	}
 	return copies
+}
+
+// standIns returns the copies that could take the place of that on v. One that must leave cannot.
+func (p *planner) standIns(good []*volume, v *volume) []*volume {
+	return filter(good, func(o *volume) bool { return o != v && !p.bans.bar(o) })
 }
 
 func without(copies []*volume, v *volume) []*volume {

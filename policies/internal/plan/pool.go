@@ -88,24 +88,36 @@ func pick(groups []group, key uint64, eligible func(*volume) bool) *volume {
 	return nil
 }
 
-// pick is weighted rendezvous hashing: each volume draws u in (0, 1) from the key, and the highest
-// free / -ln(u) wins. Keys thus spread in proportion to free space, and a volume that comes or goes
-// changes only the choices that fall on it.
+// choices is how many of the luckiest volumes compete by load. A few choices are enough to even
+// out a burst, where one alone leaves some hosts with twice the mean.
+const choices = 4
+
+// pick is weighted rendezvous hashing: each volume draws u in (0, 1) from the key, and scores
+// free / -ln(u). Of the best few, that whose host has the least on its way wins, and then the
+// highest score. While nothing is under way, keys thus spread in proportion to free space.
 func (g group) pick(key uint64, eligible func(*volume) bool) *volume {
-	var best *volume
-	var bestScore float64
+	var best [choices]*volume
+	var scores [choices]float64 // falling
 	for _, v := range g {
 		u := (float64(int64(mix(key^v.seed)>>12)) + 0.5) / (1 << 52)
 		free := float64(v.free.Load())
 		// As -ln(u) >= 1-u, nearly all volumes lose here, before the costly tests.
-		if free <= bestScore*(1-u) || v.State != Up || !eligible(v) {
+		if free <= scores[choices-1]*(1-u) || v.State != Up || !eligible(v) {
 			continue
 		}
-		if score := free / -math.Log(u); score > bestScore {
-			best, bestScore = v, score
+		score := free / -math.Log(u)
+		for i := range choices {
+			if score > scores[i] {
+				v, best[i], score, scores[i] = best[i], v, scores[i], score
+			}
 		}
 	}
-	return best
+	for _, v := range best[1:] {
+		if v != nil && v.load.Load() < best[0].load.Load() {
+			best[0] = v
+		}
+	}
+	return best[0]
 }
 
 // mix is the SplitMix64 step: every bit of the result depends on every bit of x.

@@ -55,6 +55,8 @@ func (w *world) disturb() {
 	for i := range w.volumes {
 		w.volumes[i].State = oneOf(w.t, "state", Up, Up, Up, Up, Down, Gone)
 		w.volumes[i].Free = oneOf[int64](w.t, "free", 1<<39, 1<<35, 1<<38, 0)
+		closed := oneOf(w.t, "closed", "", "", "", "", "", "", "paused", "draining")
+		w.volumes[i].Paused, w.volumes[i].Draining = closed == "paused", closed == "draining"
 	}
 	selectors := rapid.SliceOfN(rapid.SampledFrom(strings.Fields("nvme nas s3 writer readers rack=a rack=b v0 v1 h2 'h[1-3]'")), 1, 2)
 	var list []string
@@ -146,6 +148,14 @@ func (w *world) prohibited(id uint32) bool {
 	})
 }
 
+// isOpen reports whether a volume could be given a copy.
+func (w *world) isOpen(id uint32) bool {
+	v := w.volumes[id]
+	return v.State == Up && v.Free > 0 && !v.Paused && !v.Draining
+}
+
+func (w *world) isClosed(id uint32) bool { return w.volumes[id].Paused || w.volumes[id].Draining }
+
 func (w *world) require(ok bool, rule string, p Plan) {
 	if !ok {
 		w.t.Fatalf("%s\nfile: %+v\nplan: %+v", rule, w.file, p)
@@ -167,13 +177,13 @@ func (w *world) step() Plan {
 	}
 	for _, id := range p.Add {
 		w.require(len(w.good(f.Copies)) > 0, "a copy needs a source", p)
-		w.require(w.volumes[id].State == Up && w.volumes[id].Free > 0, "a target is up and has room", p)
+		w.require(w.isOpen(id), "a target is up, open and has room", p)
 		w.require(!slices.Contains(f.Copies, id) && !slices.Contains(f.Incoming, id), "a target is new", p)
-		w.require(!w.prohibited(id) || !w.protects(w.good(f.Copies)), "only safety overrides a prohibition", p)
+		w.require(!w.prohibited(id) || !w.protects(w.good(f.Copies)) || slices.ContainsFunc(f.Copies, w.isClosed), "only safety overrides a prohibition", p)
 		f.Incoming = append(f.Incoming, id)
 	}
 	for _, id := range p.Drop {
-		w.require(w.prohibited(id) && w.volumes[id].State != Gone, "only prohibited copies that count are dropped", p)
+		w.require((w.prohibited(id) || w.volumes[id].Draining) && w.volumes[id].State != Gone, "only prohibited copies that count are dropped", p)
 		f.Copies = filter(f.Copies, func(c uint32) bool { return c != id })
 		w.require(w.protects(w.good(f.Copies)), "the good copies that remain are enough", p)
 	}
@@ -209,11 +219,13 @@ func (w *world) checkSettled(p Plan) {
 	counted := filter(w.file.Copies, func(id uint32) bool { return w.volumes[id].State != Gone })
 	possible := slices.Clone(counted)
 	for _, v := range w.volumes {
-		if v.State == Up && v.Free > 0 {
+		if w.isOpen(v.ID) {
 			possible = append(possible, v.ID)
 		}
 	}
+	refuge := func(id uint32) bool { return w.volumes[id].State == Up && !w.volumes[id].Paused }
 	if len(w.good(counted)) > 0 {
+		w.require(slices.ContainsFunc(counted, refuge) == slices.ContainsFunc(possible, refuge), "no file needlessly depends on a paused volume", p)
 		w.require(w.protects(counted) == w.protects(possible), "protection that can be had is had", p)
 	}
 }
@@ -238,6 +250,26 @@ func (w *world) await() {
 	}
 }
 
+// evict takes a settled file off one of its volumes, if that can be done.
+func (w *world) evict() {
+	c, f := NewCluster(w.volumes), &w.file
+	from, before := rapid.SampledFrom(f.Copies).Draw(w.t, "evicted"), c.Plan(*f, w.objs)
+	e := c.Evict(*f, w.objs, from, true)
+	for _, id := range e.Add {
+		w.require(w.isOpen(id) && !w.prohibited(id) && w.volumes[id].Tier.Rank() > w.volumes[from].Tier.Rank(), "a file goes down to an allowed volume", before)
+		f.Copies = append(f.Copies, id)
+	}
+	if !e.Possible() {
+		return
+	}
+	w.require(c.Evict(*f, w.objs, from, true).Drop, "one step down is enough", before)
+	f.Copies = filter(f.Copies, func(id uint32) bool { return id != from })
+	after := c.Plan(*f, w.objs)
+	w.require(w.protects(w.good(f.Copies)), "an eviction leaves enough good copies", after)
+	w.require((after.Safe || !before.Safe) && (after.Aligned || !before.Aligned), "an eviction undoes nothing", after)
+	w.require(len(after.Add) == 0, "an evicted file does not bounce", after)
+}
+
 func TestConvergesAndKeepsDataSafe(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
@@ -249,6 +281,7 @@ func TestConvergesAndKeepsDataSafe(t *testing.T) {
 				w.await()
 			}
 			w.settle()
+			w.evict()
 		}
 	})
 }

@@ -10,63 +10,6 @@ import (
 	"github.com/terracefs/terrace/objectives"
 )
 
-// ban is one objective's exclude_from or confine_to.
-type ban struct {
-	objective string
-	pools     []*pool
-	confine   bool
-	selectors []objectives.Selector
-}
-
-type bans []ban
-
-func (c *Cluster) bans(objs []*objectives.Objective, f File) bans {
-	var all bans
-	add := func(name string, selectors []objectives.Selector, confine bool) {
-		if len(selectors) == 0 {
-			return
-		}
-		b := ban{objective: name, confine: confine, selectors: selectors}
-		for _, s := range selectors {
-			b.pools = append(b.pools, c.resolve(s, f))
-		}
-		all = append(all, b)
-	}
-	for _, o := range objs {
-		add(o.Name, o.ExcludeFrom, false)
-		add(o.Name, o.ConfineTo, true)
-	}
-	return all
-}
-
-// on returns a ban that forbids v, or nil.
-func (bs bans) on(v *volume) *ban {
-	for i := range bs {
-		if slices.ContainsFunc(bs[i].pools, func(p *pool) bool { return p.has(v) }) != bs[i].confine {
-			return &bs[i]
-		}
-	}
-	return nil
-}
-
-func (bs bans) allow(v *volume) bool  { return bs.on(v) == nil }
-func (bs bans) forbid(v *volume) bool { return bs.on(v) != nil }
-
-// candidates returns the volumes that the bans leave, so that a search skips whole prohibited tiers.
-// To serve all files, it ignores the bans that depend on the file: callers must still ask allow.
-func (c *Cluster) candidates(all bans) *pool {
-	varies := func(s objectives.Selector) bool { return s.IsWriter() || s.IsReaders() }
-	fixed := bans(filter(all, func(b ban) bool { return !slices.ContainsFunc(b.selectors, varies) }))
-	if len(fixed) == 0 {
-		return c.all
-	}
-	var key []byte
-	for _, b := range fixed {
-		key = fmt.Appendf(key, "%t%q", b.confine, b.selectors)
-	}
-	return c.allowed.get(string(key), func() []*volume { return filter(c.all.members, fixed.allow) })
-}
-
 // placement asks for one copy in a pool.
 type placement struct {
 	objective string
@@ -97,10 +40,13 @@ func (c *Cluster) placements(objs []*objectives.Objective, f File) []placement {
 
 // need is a demand for protection: so many nines, or so many copies in different domains.
 type need struct {
-	objective string
-	amount    float64
-	spread    string  // empty for nines
-	quality   quality // of the nines
+	by      asker
+	amount  float64
+	spread  string  // empty for nines
+	quality quality // of the nines
+	// worth, if set, stands for spread and quality: it says what a copy adds to the others.
+	worth func(others []*volume, v *volume) float64
+	text  string // of a need with worth
 }
 
 // needs keeps the highest demand of each kind.
@@ -116,9 +62,9 @@ func needs(objs []*objectives.Objective) []need {
 		}
 	}
 	for _, o := range objs {
-		add(need{objective: o.Name, amount: o.Durability, quality: durability})
-		add(need{objective: o.Name, amount: o.Availability, quality: availability})
-		add(need{objective: o.Name, amount: float64(o.Copies), spread: cmp.Or(o.Spread, objectives.SpreadHost)})
+		add(need{by: asker{name: o.Name}, amount: o.Durability, quality: durability})
+		add(need{by: asker{name: o.Name}, amount: o.Availability, quality: availability})
+		add(need{by: asker{name: o.Name}, amount: float64(o.Copies), spread: cmp.Or(o.Spread, objectives.SpreadHost)})
 	}
 	return all
 }
@@ -126,6 +72,9 @@ func needs(objs []*objectives.Objective) []need {
 // gain returns how much a copy on v adds to the others. Hosts fail independently, so their nines
 // add up; within a host only the best copy counts.
 func (n need) gain(others []*volume, v *volume) float64 {
+	if n.worth != nil {
+		return n.worth(others, v)
+	}
 	switch n.spread {
 	case "":
 		gain := v.nines[n.quality]
@@ -167,6 +116,9 @@ func (n need) metBy(copies []*volume) bool {
 }
 
 func (n need) String() string {
+	if n.worth != nil {
+		return n.text
+	}
 	if n.spread == "" {
 		return fmt.Sprintf("%g nines of %s", n.amount, qualityNames[n.quality])
 	}

@@ -47,7 +47,7 @@ func TestTargetsFollowFreeSpace(t *testing.T) {
 func TestAWritersDrivesAreBalanced(t *testing.T) {
 	c, got := NewCluster(gpuHosts(2)), make([]int, 2*drives)
 	for key := range uint64(drives * 500) {
-		id, err := c.Place(nil, "gpu1", key, 0)
+		id, err := c.Place(nil, File{Writer: "gpu1"}, key)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -102,7 +102,7 @@ func Benchmark8000Volumes(b *testing.B) {
 	objs := parseObjectives(b, "[{name: o, confine_to: s3}]")
 	b.Run("place-prohibited", func(b *testing.B) {
 		for key := uint64(0); b.Loop(); key++ {
-			if _, err := c.Place(objs, "gpu7", key, 0); err != nil {
+			if _, err := c.Place(objs, File{Writer: "gpu7"}, key); err != nil {
 				b.Fatal(err)
 			}
 		}

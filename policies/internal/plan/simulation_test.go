@@ -36,11 +36,11 @@ func simulate(tb testing.TB, hosts, pinned int) (checkpoint, folder load) {
 	}
 	checkpoint = run("place_on: writer, copies: 2", len(volumes), func(i int) File {
 		f := File{ID: uint64(i), Size: 1 << 30, Writer: fmt.Sprint("gpu", i/drives)}
-		id, err := c.Place(nil, f.Writer, f.ID, f.Size)
+		id, err := c.Place(nil, f, f.ID)
 		if err != nil {
 			tb.Fatal(err)
 		}
-		c.Debit(id, f.Size)
+		c.Credit(id, -f.Size)
 		f.Copies = []uint32{id}
 		return f
 	})
@@ -71,7 +71,7 @@ func TestLoadIsEven(t *testing.T) {
 	}
 	for name, c := range map[string]struct{ got, most float64 }{
 		"checkpoint reads":  {peak(checkpoint.reads), 1},
-		"checkpoint writes": {peak(checkpoint.writes), 2.5},
+		"checkpoint writes": {peak(checkpoint.writes), 1.25},
 		"folder reads":      {peak(folder.reads), 1.6},
 		"folder writes":     {peak(folder.writes), 1},
 	} {

@@ -16,13 +16,16 @@ import (
 // TestStories runs testdata/*.txt. Each line is a comment or a command:
 //
 //	volume NAME TIER [host=H] [nines=N] [available=N] [speed=BYTES] [LABEL=V]    the host defaults to the name
-//	set NAME up|down|gone|full|tight                 tight leaves only the reserve free
+//	set NAME up|down|gone|full|tight|paused|draining tight leaves only the reserve free
+//	share [volumes=A,B] [nvme=BYTES]                 what the file's share allows
+//	evict from=A [demote=yes] on=A,B ...             the rest is as for plan
 //	objectives [YAML LIST]                           replaces them all
 //	plan [on=A,B] [incoming=C] [reading=A] [writer=H] [readers=H,I] [waiting=OBJECTIVE]
 //	place [writer=H] [avoid=A,B]
+//	stage SELECTOR [every=yes]                       until the next objectives
 //	review
 //
-// The indented lines below plan, place and review are their expected output.
+// The indented lines below plan, evict, place and review are their expected output.
 func TestStories(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(files) == 0 {
@@ -54,6 +57,7 @@ type story struct {
 	volumes []Volume // a volume's id is its index
 	set     *objectives.Set
 	objs    []*objectives.Objective
+	share   *Share
 }
 
 func (s *story) run(line string) []string {
@@ -75,15 +79,23 @@ func (s *story) run(line string) []string {
 	case "objectives":
 		s.set = parseSet(s.t, strings.TrimPrefix(line, "objectives"))
 		s.objs = s.set.Match("/share/file")
+	case "stage":
+		on, _ := objectives.ParseSelector(words[1])
+		s.objs = append(s.objs, objectives.Staging("job", "/share", on, args["every"] != ""))
 	case "review":
 		return Review(s.set, s.volumes)
-	case "plan":
+	case "share":
+		s.setShare(args)
+	case "plan", "evict":
 		f := File{ID: 1, Size: 1 << 20, Writer: args["writer"], Copies: s.ids(args["on"]), Incoming: s.ids(args["incoming"])}
 		f.Reading, f.Readers = s.ids(args["reading"]), strings.Split(args["readers"], ",")
+		if f.Share = s.share; words[0] == "evict" {
+			return s.evict(f, args)
+		}
 		waiting := filter(s.objs, func(o *objectives.Objective) bool { return o.Name == args["waiting"] })
 		return s.describe(NewCluster(s.volumes).PlanWaiting(f, s.objs, waiting))
 	case "place":
-		id, err := NewCluster(s.volumes).Place(s.objs, args["writer"], 1, 0, s.ids(args["avoid"])...)
+		id, err := NewCluster(s.volumes).Place(s.objs, File{Writer: args["writer"], Share: s.share}, 1, s.ids(args["avoid"])...)
 		if err != nil {
 			return []string{"error: " + err.Error()}
 		}
@@ -92,6 +104,31 @@ func (s *story) run(line string) []string {
 		s.t.Fatalf("unknown command: %s", line)
 	}
 	return nil
+}
+
+func (s *story) setShare(args map[string]string) {
+	var volumes []objectives.Selector
+	for name := range strings.FieldsFuncSeq(args["volumes"], func(r rune) bool { return r == ',' }) {
+		selector, _ := objectives.ParseSelector(name)
+		volumes = append(volumes, selector)
+	}
+	left := map[tiers.Tier]int64{}
+	if bytes, err := strconv.ParseInt(args["nvme"], 10, 64); err == nil {
+		left[tiers.NVMe] = bytes
+	}
+	s.share = NewShare(volumes, left)
+}
+
+func (s *story) evict(f File, args map[string]string) []string {
+	switch e := NewCluster(s.volumes).Evict(f, s.objs, s.ids(args["from"])[0], args["demote"] != ""); {
+	case e.Drop:
+		return []string{"goes"}
+	case e.Awaits:
+		return []string{"goes once its copy is made"}
+	case e.Possible():
+		return []string{"goes after" + strings.TrimSuffix(" "+s.describe(Plan{Add: e.Add})[0], " []")}
+	}
+	return []string{"stays"}
 }
 
 type failer interface {
@@ -127,7 +164,11 @@ func (s *story) addVolume(name string, tier tiers.Tier, args map[string]string) 
 func (s *story) change(v *Volume, how string) {
 	switch how {
 	case "up":
-		v.State, v.Free = Up, v.Total
+		v.State, v.Free, v.Paused, v.Draining = Up, v.Total, false, false
+	case "paused":
+		v.Paused = true
+	case "draining":
+		v.Draining = true
 	case "down":
 		v.State = Down
 	case "gone":

@@ -1,0 +1,256 @@
+// Package sets judges checkpoints, and other trees that are of use only whole: whether each is
+// complete, which are the newest, and how long a deleted one must stay recoverable.
+//
+// A survey walks only the sets that have changed, and keeps what it saw in their records. So a file's
+// evaluation reads its set's rank at the cost of a lookup.
+package sets
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/terracefs/terrace/internal/tree"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/objectives"
+)
+
+// abandonAfter is how long an incomplete set may go unwritten, and a deleted one wait for a successor.
+const abandonAfter = 24 * time.Hour
+
+// Surveyor reads sets. Its functions are the engine's, and are called outside any transaction.
+type Surveyor struct {
+	Namespace *namespace.Namespace
+	Now       func() time.Time
+	// Lost reports whether a file has no copy left, and Safe whether it would survive the loss of a host.
+	Lost, Safe func(*namespace.Inode) bool
+	// Protected reports whether a file is as safe as its objectives will make it.
+	Protected func(context.Context, tree.File) (bool, error)
+	// Read returns the contents of a small file.
+	Read  func(context.Context, *namespace.Inode) (string, error)
+	InUse namespace.InUse
+}
+
+// contents is what a walk of a set saw.
+type contents struct {
+	Files   int64 `json:"files"`
+	Bytes   int64 `json:"bytes"`
+	Writing int64 `json:"writing,omitempty"`
+	Lost    int64 `json:"lost,omitempty"`
+	Unsafe  int64 `json:"unsafe,omitempty"`
+	// Written is the latest mtime. First and Last are the oldest and the youngest file.
+	Written time.Time    `json:"written"`
+	First   namespace.ID `json:"first"`
+	Last    namespace.ID `json:"last"`
+	// Of the files that keep an older version, Rewritten is the earliest mtime and Touched the latest ctime.
+	Rewritten time.Time `json:"rewritten,omitzero"`
+	Touched   time.Time `json:"touched,omitzero"`
+}
+
+// notes is the stored part of a set.
+type notes struct {
+	contents
+	// AsOf is the record's count of changes when the contents were seen.
+	AsOf uint64 `json:"as_of"`
+	// Pointed has, for each pointer that has named the set, when the set had then last been written.
+	Pointed map[string]time.Time       `json:"pointed,omitempty"`
+	Ranks   map[uint64]objectives.Rank `json:"ranks,omitempty"`
+	// Settled is when the set was last found complete and protected. Files older than that may let
+	// their previous versions go.
+	Settled time.Time `json:"settled,omitzero"`
+}
+
+func readNotes(m namespace.Member) (n notes) {
+	if json.Unmarshal(m.Notes, &n) != nil {
+		return notes{} // there are none yet
+	}
+	return n
+}
+
+// Set is one set, live or deleted, as a survey saw it.
+type Set struct {
+	tree.File
+	notes
+	record namespace.Member
+	// judges are the objectives for which it is a set.
+	judges []*objectives.Objective
+	// marked has when each of their markers that is there completed it.
+	marked map[objectives.Marker]time.Time
+}
+
+func judgesOf(all *objectives.Set, path string) []*objectives.Objective {
+	return slices.DeleteFunc(all.Match(path), func(o *objectives.Objective) bool { return o.SetOf(path) != path })
+}
+
+// walk looks at every file of a set.
+func (s *Surveyor) walk(ctx context.Context, set *Set) error {
+	c := contents{}
+	err := tree.Walk(ctx, s.Namespace, set.File, func(f tree.File) error {
+		if c.Files++; c.Files == 1 || f.ID < c.First {
+			c.First = f.ID
+		}
+		c.Bytes, c.Last, c.Written = c.Bytes+f.Size, max(c.Last, f.ID), latest(c.Written, f.Mtime)
+		switch {
+		case f.Intent != nil || f.Awaited():
+			c.Writing++
+		case s.Lost(f.Inode):
+			c.Lost++
+		case !s.Safe(f.Inode):
+			c.Unsafe++
+		}
+		if f.Kept != nil {
+			if c.Touched = latest(c.Touched, f.Ctime); c.Rewritten.IsZero() || f.Mtime.Before(c.Rewritten) {
+				c.Rewritten = f.Mtime
+			}
+		}
+		return nil
+	})
+	set.contents, set.AsOf = c, set.record.Changes
+	return err
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// findMarkers looks for the markers that are inside a set.
+func (set *Set) findMarkers(v *namespace.View) {
+	set.marked = make(map[objectives.Marker]time.Time)
+	for _, o := range set.judges {
+		for _, m := range o.CompleteWhen {
+			if m.Pointer {
+				continue
+			}
+			if ino, err := lookup(v, set.Inode, m.Name); err == nil {
+				set.marked[m] = ino.Mtime
+			}
+		}
+	}
+}
+
+func lookup(v *namespace.View, ino *namespace.Inode, below string) (_ *namespace.Inode, err error) {
+	for name := range strings.SplitSeq(below, "/") {
+		if err == nil {
+			ino, err = v.Lookup(namespace.Cred{}, ino.ID, name)
+		}
+	}
+	return ino, err
+}
+
+// completed returns when an objective's markers completed the set, and whether they have. A file
+// that is added later, such as an evaluation's results, does not make a marked set newer.
+func (set *Set) completed(o *objectives.Objective) (at time.Time, marked bool) {
+	for _, m := range o.CompleteWhen {
+		when, there := set.marked[m]
+		if m.Pointer {
+			when, there = set.Pointed[m.Name]
+		}
+		at, marked = latest(at, when), marked || there
+	}
+	if !marked {
+		return set.Written, len(o.CompleteWhen) == 0
+	}
+	return at, true
+}
+
+// lacks says what keeps the set from being complete for an objective, or "".
+func (set *Set) lacks(o *objectives.Objective) string {
+	_, marked := set.completed(o)
+	switch {
+	case set.Files == 0:
+		return "it has no files"
+	case set.Writing > 0:
+		return "a file in it is open for writing"
+	case marked:
+		return ""
+	}
+	var names []string
+	for _, m := range o.CompleteWhen {
+		if m.Pointer {
+			names = append(names, fmt.Sprintf("%s to name it", m))
+		} else {
+			names = append(names, m.Name)
+		}
+	}
+	return "it waits for " + strings.Join(names, " or ")
+}
+
+// Lacks says what keeps the set from being complete, or "".
+func (set *Set) Lacks() string {
+	for _, o := range set.judges {
+		if why := set.lacks(o); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
+// Whole reports whether the set is complete, and none of it is lost.
+func (set *Set) Whole() bool { return set.Lost == 0 && set.Lacks() == "" }
+
+// Finished returns when the set was completed, or else last written.
+func (set *Set) Finished() (at time.Time) {
+	for _, o := range set.judges {
+		when, _ := set.completed(o)
+		at = latest(at, when)
+	}
+	return at
+}
+
+// Deleted returns when the deletion of the set began, or zero.
+func (set *Set) Deleted() time.Time { return set.record.Deleted }
+
+// older orders sets by when they were finished and, among equals, by the numbers in their names.
+func older(a, b *Set) int { return byTime(a, a.Finished(), b, b.Finished()) }
+
+func byTime(a *Set, at time.Time, b *Set, bt time.Time) int {
+	if order := at.Compare(bt); order != 0 {
+		return order
+	}
+	return compareNames(path.Base(a.Path), path.Base(b.Path))
+}
+
+// One walks the set that a path is or is in. It returns nil if there is none.
+func (s *Surveyor) One(ctx context.Context, all *objectives.Set, below string) (*Set, error) {
+	var top string
+	for _, o := range all.Match(below) {
+		if path := o.SetOf(below); len(path) > len(top) {
+			top = path
+		}
+	}
+	if top == "" {
+		return nil, nil
+	}
+	file, err := tree.Find(s.Namespace, top)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := tree.Find(s.Namespace, path.Dir(top))
+	set := &Set{File: file, judges: judgesOf(all, top)}
+	// The markers are read before the files, so that they vouch for all that the walk sees.
+	err = errors.Join(err, s.Namespace.View(file.ID.Share(), func(v *namespace.View) error {
+		if err == nil {
+			set.record, _ = v.Member(dir.ID, file.ID)
+			set.notes = readNotes(set.record)
+			set.findMarkers(v)
+		}
+		return nil
+	}))
+	if err != nil {
+		return nil, err
+	}
+	pointers, _ := s.readPointers(ctx, dir.Inode, []*Set{set}) // one that cannot be read names nothing
+	if set.AsOf == 0 || set.AsOf != set.record.Changes {
+		err = s.walk(ctx, set)
+	}
+	set.follow(pointers)
+	return set, err
+}
