@@ -187,7 +187,6 @@ func (m *Manager) markDamaged(was *namespace.Inode, s source) error {
 		if !ino.MarkDamaged(s.Object, tx.Now) { // it was moved away and then deleted, or is marked already
 			return errRaced
 		}
-		ino.Safe = false
 		return nil
 	})
 	if err != nil {
