@@ -32,10 +32,11 @@ type row struct {
 	target float64
 }
 
-// cost is what one run took. Its CPU time is that of this process and of the programs that ended.
+// cost is what one run took. Its CPU time is that of this process and of the programs that it started.
 type cost struct{ wall, cpu time.Duration }
 
-func cpuTime() (total time.Duration) {
+func cpuTime() time.Duration {
+	total := serversCPUTime()
 	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
 		var usage syscall.Rusage
 		_ = syscall.Getrusage(who, &usage) // its arguments are valid
