@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"os"
 
 	"github.com/zeebo/xxh3"
 
@@ -50,9 +51,12 @@ func (s *Server) writeFlexLayout(w *xdr.Writer, copies []namespace.Copy, write b
 		w.Uint32(1)
 		w.String(c.Handle)
 		// Objects have mode 0640, so a reader gets only the group.
-		if write {
+		switch {
+		case c.Handle == "": // a folder volume: this says from whom to take a descriptor
+			writeID(w, uint32(os.Geteuid()))
+		case write:
 			writeID(w, c.Owner)
-		} else {
+		default:
 			writeID(w, s.opts.Owners.Reader())
 		}
 		writeID(w, c.Owner)

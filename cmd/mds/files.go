@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"os/signal"
 	"path"
 	"path/filepath"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/filetree"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/nfs/client"
@@ -82,10 +84,14 @@ type shares struct {
 // withShares returns the body of a command that reaches files.
 func (a *app) withShares(run func(ctx context.Context, s *shares, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		signal.Ignore(syscall.SIGPIPE) // so that `mds cat | head` too closes its files and takes its leave
 		s := &shares{a, cmd, make(map[string]*client.Client)}
 		err := run(cmd.Context(), s, args)
 		for _, c := range s.open {
 			err = cmp.Or(err, c.Close())
+		}
+		if errors.Is(err, syscall.EPIPE) {
+			return cli.ErrNotMet
 		}
 		return interrupted(cmd, err)
 	}

@@ -99,7 +99,7 @@ func (l *lister) folder(ctx context.Context, dir remote) {
 	entries, err := dir.client.ReadDir(dir.name)
 	l.check(dir, err)
 	for _, e := range entries {
-		if ctx.Err() != nil {
+		if _, err := l.out.Write(nil); err != nil || ctx.Err() != nil { // a failure to print sticks
 			return
 		}
 		r, shown := dir.join(e.Name()), e.Name()
@@ -129,7 +129,8 @@ func (l *lister) print(r remote, shown string, e fs.DirEntry) error {
 		if l.lines > 1 {
 			fmt.Fprint(l.out, ",")
 		}
-		return json.NewEncoder(l.out).Encode(line)
+		_ = json.NewEncoder(l.out).Encode(line) // Flush reports it
+		return nil
 	}
 	if shown = plain(shown); line.Target != "" {
 		shown += " -> " + plain(line.Target)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/bypass/lender"
 	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/mover"
@@ -75,5 +76,8 @@ func run(ctx context.Context, f flags) error {
 	}
 	log.Info("mover is running", "name", m.Status().Name, "mds", f.mds)
 	group.Go(func() error { return m.Run(ctx) })
+	group.Go(func() error {
+		return lender.Run(ctx, lender.Options{Volumes: client.Volumes, Vouch: client.Vouch, Log: log})
+	})
 	return group.Wait()
 }

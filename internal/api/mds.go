@@ -15,6 +15,7 @@ import (
 type MDS interface {
 	Keeper
 	Stager
+	Voucher
 	Discard(ctx context.Context, path string) (report.Recovery, error)
 	Status() (report.Status, error)
 	Shares() ([]string, error)
@@ -61,6 +62,7 @@ func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
 	objectiveRoutes(api, mds)
 	stageRoutes(api, mds)
 	moverRoutes(api, movers)
+	bypassRoute(api, mds)
 	faultRoutes(api, mds)
 	return handler
 }

@@ -25,6 +25,8 @@ type Options struct {
 	Root string
 	// DataServer connects to a device that a layout names. If nil, all I/O goes through the mds.
 	DataServer func(Device) (DataServer, error)
+	// Bypass tries a copy on this host by a descriptor, before its data server.
+	Bypass bool
 	// Renew is how often the lease is renewed; by default, three times in each.
 	Renew time.Duration
 	// NoDelegations declines delegations.

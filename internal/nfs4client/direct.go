@@ -46,6 +46,9 @@ func (f *File) failed(ctx context.Context, l *heldLayout, why error) error {
 	return fmt.Errorf("%w: a data server failed: %s", errAgain, why.Error())
 }
 
+// ReadsLocally reports whether the last read by layout was of a copy on this host, by a descriptor.
+func (f *File) ReadsLocally() bool { return f.local.Load() && !f.noLayout.Load() }
+
 // readDirect reads from the best mirror that works.
 func (f *File) readDirect(ctx context.Context, p []byte, offset int64) (n int, err error) {
 	l, err := f.shareLayout(ctx, nfs4.IORead)
@@ -55,6 +58,8 @@ func (f *File) readDirect(ctx context.Context, p []byte, offset int64) (n int, e
 	faulty := false
 	for _, m := range l.read {
 		err = f.onMirror(ctx, l, m, nfs4.OpRead, func(ctx context.Context, ds DataServer) (err error) {
+			_, local := ds.(*localCopy)
+			f.local.Store(local)
 			n, err = ds.Read(ctx, m, p, offset)
 			return err
 		})
@@ -79,11 +84,13 @@ func (f *File) writeDirect(ctx context.Context, w *write, stable bool) error {
 		return err
 	}
 	err = f.onMirror(ctx, l, *l.write, nfs4.OpWrite, func(ctx context.Context, ds DataServer) (err error) {
+		_, local := ds.(*localCopy)
+		w.durable = stable && !local
 		w.verifier, err = ds.Write(ctx, *l.write, w.data, w.offset, stable)
 		return err
 	})
 	if err == nil {
-		w.layout, w.durable = l, stable
+		w.layout = l
 		f.remember(w)
 	}
 	f.mu.RUnlock()

@@ -36,6 +36,7 @@ type File struct {
 	stateID atomic.Pointer[nfs4.StateID]
 	// noLayout is set once asking for a layout has proved to be in vain.
 	noLayout atomic.Bool
+	local    atomic.Bool
 	// atLeast is a size that the file has, unless it has been truncated through another open.
 	atLeast atomic.Int64
 }
@@ -65,7 +66,9 @@ func (c *Client) Open(ctx context.Context, name string, flags int, mode uint32) 
 	f := &File{Opened: *attrs, node: c.acquire(*handle), owner: args.Owner, access: args.Access, stable: flags&os.O_SYNC != 0}
 	f.stateID.Store(&opened.StateID)
 	f.atLeast.Store(attrs.Size)
-	f.noLayout.Store(c.opts.DataServer == nil || neverALayout(refusal))
+	// Borrowing a descriptor costs more than having the mds read a small file from its own disk.
+	notWorthIt := args.Access == nfs4.ShareRead && attrs.Size <= SmallFile && len(layout.Mirrors) > 0 && layout.Mirrors[0].Handle == ""
+	f.noLayout.Store(c.opts.DataServer == nil || neverALayout(refusal) || notWorthIt)
 	c.locked(func() {
 		c.files[f] = true
 		f.countOpen(f, 1)
@@ -181,7 +184,7 @@ func (f *File) ReadAt(ctx context.Context, p []byte, offset int64) (n int, err e
 		return 0, err
 	}
 	size := f.client.ioSize
-	if len(p) <= size {
+	if len(p) <= size || f.ReadsLocally() { // the kernel reads ahead by itself
 		return f.readPart(ctx, p, offset)
 	}
 	var mu sync.Mutex // guards next, n and err
@@ -226,6 +229,7 @@ func (f *File) readSome(ctx context.Context, p []byte, offset int64) (n int, eof
 		return n, n < len(p), err
 	}
 	var data *Data
+	p = p[:min(len(p), f.client.ioSize)]
 	err = f.try(ctx, func(c *Compound, open nfs4.StateID) {
 		data = c.read(open, uint64(offset), uint32(len(p)), func(got []byte) []byte { return p[:copy(p, got)] })
 	})

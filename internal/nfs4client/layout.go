@@ -38,6 +38,7 @@ type heldLayout struct {
 	faults []Fault
 	// aborted ends when a recall has waited long enough for the calls in flight.
 	aborted context.Context
+	local   borrowed
 }
 
 func (l *heldLayout) allows(mode nfs4.IOMode) bool {
@@ -55,13 +56,21 @@ func sameState(a, b nfs4.StateID) bool { return a.Boot == b.Boot && a.Serial == 
 
 func (n *node) held() *heldLayout {
 	if n.layout != nil && n.layout.clientID != n.client.Session().Client.ClientID {
-		n.layout = nil
+		n.forgetLayout()
 	}
 	return n.layout
 }
 
+func (n *node) forgetLayout() {
+	if n.layout != nil {
+		n.layout.local.close()
+		n.layout = nil
+	}
+}
+
 func (n *node) keep(got *Layout) {
 	if l := n.held(); l == nil || !sameState(l.stateID, got.StateID) {
+		n.forgetLayout()
 		aborted, abort := context.WithCancel(context.Background())
 		n.abort.Store(&abort)
 		n.layout = &heldLayout{clientID: n.client.Session().Client.ClientID, stateID: got.StateID, aborted: aborted}
@@ -88,7 +97,8 @@ func (f *File) getLayout(ctx context.Context, mode nfs4.IOMode) error {
 		get := At(f.handle)
 		get.CacheThis, got = true, get.LayoutGet(l.stateID, mode)
 		if err = f.client.try(ctx, get); isAny(err, nfs4.ErrBadStateID, nfs4.ErrExpired) {
-			f.layout, err = nil, errAgain
+			f.forgetLayout()
+			err = errAgain
 		}
 	}
 	switch {
@@ -107,14 +117,13 @@ func (f *File) getLayout(ctx context.Context, mode nfs4.IOMode) error {
 
 // onMirror runs one call to a data server, and notes a fault in the layout. The caller holds or shares mu.
 func (n *node) onMirror(ctx context.Context, l *heldLayout, m Mirror, op nfs4.Op, call func(context.Context, DataServer) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(l.aborted, cancel)()
-	server, err := n.client.dataServer(ctx, m.Device)
-	if err == nil {
-		err = call(ctx, server)
+	var err error
+	if local := n.borrow(ctx, l, m, op != nfs4.OpRead); local != nil {
+		err = call(ctx, local)
+	} else {
+		err = n.client.onDataServer(ctx, l, m, call)
 	}
-	if err == nil || errors.Is(err, ErrBarred) {
+	if err == nil || errors.Is(err, ErrBarred) || errors.Is(err, errLapsed) {
 		return err
 	}
 	status, _ := errors.AsType[nfs4.Status](err)
@@ -125,6 +134,20 @@ func (n *node) onMirror(ctx context.Context, l *heldLayout, m Mirror, op nfs4.Op
 		l.faults = append(l.faults, fault)
 	}
 	return err
+}
+
+func (c *Client) onDataServer(ctx context.Context, l *heldLayout, m Mirror, call func(context.Context, DataServer) error) error {
+	if m.Handle == "" { // a folder volume has none
+		return ErrBarred
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.aborted, cancel)()
+	server, err := c.dataServer(ctx, m.Device)
+	if err != nil {
+		return err
+	}
+	return call(ctx, server)
 }
 
 func (c *Client) dataServer(ctx context.Context, id DeviceID) (server DataServer, err error) {
@@ -153,7 +176,8 @@ func (n *node) giveBack(ctx context.Context, id nfs4.StateID) {
 	if l := n.held(); l != nil && sameState(l.stateID, id) {
 		_ = n.commitDirect(ctx, l)
 		_ = n.commitLayout(ctx) // the mds learns the size from the volume in any case
-		id.Seq, n.layout, faults = max(id.Seq, l.stateID.Seq), nil, l.faults
+		id.Seq, faults = max(id.Seq, l.stateID.Seq), l.faults
+		n.forgetLayout()
 	}
 	// The server is ahead by the grants that came with an OPEN and were dropped.
 	for ; ; id.Seq++ {

@@ -114,6 +114,8 @@ func (n *node) closing(ctx context.Context, f *File, last bool) {
 	n.unstable = slices.DeleteFunc(n.unstable, func(w *write) bool { return w.file == f })
 	if l := n.held(); last && l != nil && l.returnOnClose {
 		n.giveBack(ctx, l.stateID)
+	} else if last && l != nil {
+		l.local.close()
 	}
 }
 

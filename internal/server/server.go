@@ -145,6 +145,7 @@ func (s *Server) start() error {
 	s.onClose(s.Engine.Close)
 	if s.config.Mover.Enabled {
 		s.run("mover", s.newMover().Run)
+		s.run("bypass", s.lendDescriptors)
 	}
 	if err := s.startChores(); err != nil {
 		return err

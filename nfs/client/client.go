@@ -25,6 +25,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/nfs4client"
 	"github.com/terracefs/terrace/internal/rpc"
@@ -87,7 +88,7 @@ func Dial(ctx context.Context, address, share string, opts Options) (*Client, er
 	config := opts.forMount(share)
 	if !opts.ThroughServer {
 		c.volumes = dataServers{connections: config.Connections, all: make(map[string]*dataServer)}
-		config.DataServer = c.volumes.get
+		config.DataServer, config.Bypass = c.volumes.get, true
 	}
 	config.Dial = func(ctx context.Context) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -128,7 +129,7 @@ func (o Options) forMount(share string) nfs4client.Options {
 	}
 	return nfs4client.Options{
 		Config: nfs4client.Config{
-			Minor: uint32(o.MinorVersion), Cred: cred, Owner: "terrace-client " + rand.Text() + " " + host,
+			Minor: uint32(o.MinorVersion), Cred: cred, Owner: bypass.OwnerPrefix + rand.Text() + " " + host,
 			Fore: nfs4.ChannelAttrs{Slots: slots}, Connections: cmp.Or(o.Connections, defaultConnections),
 		},
 		Root: share, NoDelegations: true, MustBeUp: true, Patience: cmp.Or(o.Timeout, defaultTimeout),
@@ -156,12 +157,16 @@ func (c *Client) Close() error {
 	if closed {
 		return pathError("close", ".", fs.ErrClosed)
 	}
-	var failures []error
-	for _, f := range files {
-		if err := f.Close(); !errors.Is(err, fs.ErrClosed) {
-			failures = append(failures, err)
-		}
+	failures := make([]error, len(files))
+	var closing sync.WaitGroup
+	for i, f := range files {
+		closing.Go(func() {
+			if err := f.Close(); !errors.Is(err, fs.ErrClosed) {
+				failures[i] = err
+			}
+		})
 	}
+	closing.Wait()
 	// Nothing is at stake from here on: a server that does not hear of this forgets the client by itself.
 	const farewell = 2 * time.Second
 	ctx, cancel := context.WithTimeout(c.ctx, farewell)

@@ -37,8 +37,8 @@ func TestOnAFolderVolume(t *testing.T) {
 	behaves(t, startCluster(t, folderVolume(t)).NFSAddr.String(), "ai")
 }
 
-func TestOnAnNFSVolume(t *testing.T) {
-	behaves(t, startCluster(t, nfsVolume(t)).NFSAddr.String(), "ai")
+func TestAFileByLayout(t *testing.T) {
+	testFileLikeLocal(t, startCluster(t, nfsVolume(t)).dial(client.Options{}))
 }
 
 func TestAgainstGanesha(t *testing.T) {

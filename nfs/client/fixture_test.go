@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
@@ -37,6 +39,7 @@ func startCluster(t testing.TB, volume tiers.Spec) *cluster {
 		Data: t.TempDir(), Volumes: []tiers.Spec{volume}, RepairAfter: time.Hour,
 		NFS:    config.NFS{Listen: "127.0.0.1:0", Lease: time.Minute},
 		API:    config.API{Listen: "127.0.0.1:0"},
+		Mover:  config.Mover{Enabled: true, Jobs: 1},
 		Shares: []config.Share{{Name: "ai", Secure: true}},
 	}}
 	c.start()
@@ -49,6 +52,12 @@ func (c *cluster) start() {
 	c.Server, err = server.Start(server.Options{Config: &c.config, Log: slog.New(slog.DiscardHandler)})
 	must(c.t, err)
 	c.Volumes.Settle(c.t.Context())
+	if v := c.Volumes.All()[0]; v.Spec.Host == "here" {
+		testenv.Eventually(c.t, "the mover's socket", func() bool {
+			conn, err := net.Dial(bypass.Network, bypass.Address(c.Namespace.Cluster(), v.ID))
+			return err == nil && conn.Close() == nil
+		})
+	}
 }
 
 func dial(t testing.TB, address, share string, opts client.Options) *client.Client {

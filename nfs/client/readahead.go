@@ -32,10 +32,12 @@ func (r *readAhead) read(p []byte, offset int64) (int, error) {
 		r.drop()
 		r.next = offset
 	}
-	if len(r.queue) == 0 && len(p) >= nfs4client.Window/2*r.file.client.mount.IOSize() {
+	if local := r.file.file.ReadsLocally(); len(r.queue) == 0 && (local || len(p) >= nfs4client.Window/2*r.file.client.mount.IOSize()) {
 		return r.direct(p, offset)
 	}
-	r.fill(len(p))
+	if len(r.queue) == 0 || !r.file.file.ReadsLocally() {
+		r.fill(len(p))
+	}
 	head := r.queue[0]
 	<-head.done
 	if start := int(offset - head.offset); head.err == nil && start < head.n {
@@ -48,7 +50,7 @@ func (r *readAhead) read(p []byte, offset int64) (int, error) {
 	return 0, io.EOF
 }
 
-// direct spares a large read the copy: it fills the pipeline by itself.
+// direct spares the copy for a read that fills the pipeline by itself, or is of this host's own disk.
 func (r *readAhead) direct(p []byte, offset int64) (int, error) {
 	n, err := r.file.file.ReadAt(r.file.client.ctx, p, offset)
 	if r.next += int64(n); n == 0 && err == nil {

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,9 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/rpc"
+	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/nfs/client"
 )
 
@@ -118,6 +122,54 @@ func TestLargeFilesFollowLayouts(t *testing.T) {
 	if n, _ := reader.ReadAt(got, 0); string(got[:n]) != string(data) {
 		t.Errorf("the open file has %d bytes that are not the new ones", n)
 	}
+}
+
+func TestAListedNameCannotLeaveItsFolder(t *testing.T) {
+	r := startCluster(t, folderVolume(t)).relay()
+	c := dial(t, r.Addr().String(), "ai", client.Options{})
+	must(t, c.WriteFile("innocent", nil, 0o644))
+	r.garble.Store(&[2]string{"innocent", "../../up"})
+	entries, err := c.ReadDir(".")
+	if wantErr(t, err, syscall.EIO); len(entries) > 0 {
+		t.Errorf("listed %v", entries)
+	}
+}
+
+// silentServer answers no read, and says when it has been asked.
+type silentServer struct {
+	nfs4client.DataServer
+	asked chan struct{}
+}
+
+func (s silentServer) Read(ctx context.Context, _ nfs4client.Mirror, _ []byte, _ int64) (int, error) {
+	select {
+	case s.asked <- struct{}{}:
+		<-ctx.Done()
+		return 0, ctx.Err()
+	default: // later calls go through the mds
+		return 0, nfs4client.ErrBarred
+	}
+}
+
+func TestARecallEndsCallsToASilentDataServer(t *testing.T) {
+	cl := startCluster(t, nfsVolume(t))
+	writer, silent := cl.dial(client.Options{ThroughServer: true}), silentServer{asked: make(chan struct{}, 1)}
+	must(t, writer.WriteFile("f", []byte("old"), 0o644))
+	reader, err := nfs4client.Mount(t.Context(), nfs4client.Options{
+		Config: nfs4client.Config{Addr: cl.NFSAddr.String(), Owner: "reader", Cred: rpc.Cred{Flavor: rpc.AuthSys}}, Root: "ai",
+		DataServer: func(nfs4client.Device) (nfs4client.DataServer, error) { return silent, nil }, NoDelegations: true,
+	})
+	must(t, err)
+	defer reader.Abandon()
+	read := make(chan error, 1)
+	go func() {
+		_, err := reader.ReadFile(t.Context(), "f")
+		read <- err
+	}()
+	testenv.Eventually(t, "the read to hang", func() bool { return len(silent.asked) > 0 })
+	must(t, writer.WriteFile("f", []byte("new"), 0o644))
+	testenv.Eventually(t, "the read to end", func() bool { return len(read) > 0 })
+	must(t, <-read)
 }
 
 func TestWaitingEnds(t *testing.T) {

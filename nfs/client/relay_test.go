@@ -18,6 +18,8 @@ type relay struct {
 	to    atomic.Pointer[string]
 	calls atomic.Int64
 	trap  atomic.Pointer[trap]
+	// garble replaces the first text by the second in replies.
+	garble atomic.Pointer[[2]string]
 }
 
 // trap loses one call, or its reply, and with it the connection.
@@ -64,7 +66,8 @@ func nextRecord(from net.Conn) ([]byte, error) {
 	if _, err := io.ReadFull(from, mark); err != nil {
 		return nil, err
 	}
-	record := append(mark, make([]byte, binary.BigEndian.Uint32(mark)&^(1<<31))...)
+	record := make([]byte, 4+binary.BigEndian.Uint32(mark)&^(1<<31))
+	copy(record, mark)
 	_, err := io.ReadFull(from, record[4:])
 	return record, err
 }
@@ -89,6 +92,9 @@ func (r *relay) carry(near net.Conn) {
 		}
 	}()
 	for reply, err := nextRecord(far); err == nil && sprung.Load() == nil; reply, err = nextRecord(far) {
+		if g := r.garble.Load(); g != nil {
+			reply = bytes.ReplaceAll(reply, []byte(g[0]), []byte(g[1]))
+		}
 		_, _ = near.Write(reply)
 	}
 	if t := sprung.Load(); t != nil {

@@ -51,7 +51,8 @@ func (w *writeBehind) write(p []byte, offset int64) error {
 				need = size
 			}
 			old := w.buf
-			w.buf = append(xdr.GetBuffer(need)[:0], old...)
+			w.buf = xdr.GetBuffer(need)[:len(old)]
+			copy(w.buf, old)
 			xdr.PutBuffer(old)
 		}
 		w.buf, p = append(w.buf, p[:n]...), p[n:]

@@ -49,7 +49,7 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 			return ErrNoLayoutNow
 		}
 		nearest := sources[0].volume
-		sources = slices.DeleteFunc(sources, func(s source) bool { return s.volume.direct == nil })
+		sources = slices.DeleteFunc(sources, func(s source) bool { return !s.volume.openTo(who) })
 		switch {
 		case len(sources) == 0 && nearest.writable != nil:
 			return ErrNoLayout
@@ -87,7 +87,7 @@ func (m *Manager) grant(copies []namespace.Copy, register Register) error {
 
 // vouch checks a copy whose owner is unknown, or that a client has had trouble with.
 func (m *Manager) vouch(f *file, ino *namespace.Inode, s *source) error {
-	if !m.takeSuspicion(f, s.Volume) && s.Owner != 0 && s.Handle != "" {
+	if !m.takeSuspicion(f, s.Volume) && (s.volume.direct == nil || s.Owner != 0 && s.Handle != "") {
 		return nil
 	}
 	f.attrs.Lock()
@@ -116,7 +116,7 @@ func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, regis
 		switch {
 		case m.moving(t.file, t.Object) != nil:
 			return ErrNoLayoutNow
-		case t.volume.direct == nil:
+		case !t.volume.openTo(who):
 			return ErrNoLayout
 		case t.ino.Privileged(): // only a write through the mds can clear that, and a host's users share its layouts
 			return ErrNoLayoutNow

@@ -1,0 +1,63 @@
+package nfs
+
+import (
+	"errors"
+
+	"github.com/terracefs/terrace/internal/bypass"
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/state"
+)
+
+// Vouch tells a mover which object it may open for a process on its host. The process must be the
+// user who holds a layout on that object, and must have the right to the file by its real identity.
+func (s *Server) Vouch(q bypass.Question) bypass.Verdict {
+	object, err := s.vouch(q)
+	if err != nil {
+		return bypass.Verdict{Refusal: err.Error()}
+	}
+	return bypass.Verdict{Object: object}
+}
+
+func (s *Server) vouch(q bypass.Question) (uint64, error) {
+	file, err := s.parseHandle(q.Request.Handle)
+	if err != nil {
+		return 0, err
+	}
+	l, err := s.state.HeldLayout(q.Request.ClientID, file.id, q.Request.Layout)
+	if err != nil {
+		return 0, err
+	}
+	ino, err := s.ns.Inode(file.id)
+	if err == nil {
+		err = s.permitCaller(q, l, ino)
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, c := range l.Copies {
+		if now := ino.Copy(c.Object); c.Volume == namespace.VolumeID(q.Volume) && now != nil && !now.Damaged {
+			return c.Object, nil
+		}
+	}
+	return 0, errors.New("the layout names no current copy on this volume")
+}
+
+func (s *Server) permitCaller(q bypass.Question, l state.Layout, ino *namespace.Inode) error {
+	share, want := s.shares[ino.ID.Share()], nfs4.ShareRead
+	switch {
+	case share == nil || l.Holder.Principal.UID != q.Caller.UID:
+		return errors.New("the layout is another user's")
+	case !q.Request.Write:
+	case !l.Write || ino.Intent == nil || ino.Intent.Tainted || ino.Privileged():
+		return errors.New("the layout does not allow writing now")
+	default:
+		want = nfs4.ShareWrite
+	}
+	cred := namespace.Cred{UID: q.Caller.UID, GID: q.Caller.GID, Groups: q.Caller.Groups}
+	if share.squashes(l.Holder.Addr) {
+		cred = squash(cred)
+	}
+	as := compound{Server: s, access: shareAccess{share, cred}}
+	return as.mayUse(ino, want)
+}
