@@ -59,7 +59,11 @@ func (c *collector) run(ctx context.Context) {
 		case first := <-c.done:
 			err = c.record(first)
 		}
-		if health := c.member.Health(); err == nil && (health.Up || health.Lost) && len(c.busy) <= maxBusy-page {
+		health := c.member.Health()
+		if health.Removed { // whoever removed it deletes what is on its queue
+			return
+		}
+		if err == nil && (health.Up || health.Lost) && len(c.busy) <= maxBusy-page {
 			err = c.scan()
 		}
 		if err != nil && ctx.Err() == nil {
@@ -86,9 +90,11 @@ func (c *collector) measure() error {
 func (c *collector) scan() error {
 	now := time.Now()
 	expired := now.Add(-c.e.opts.DeleteAfter)
-	if health := c.member.Health(); health.Lost || health.Draining {
+	health := c.member.Health()
+	if health.Lost || health.Draining {
 		expired = now
-	} else if c.e.opts.KeepSince != nil {
+	}
+	if !health.Lost && c.e.opts.KeepSince != nil {
 		// The queue's times are cut to milliseconds.
 		if kept := c.e.opts.KeepSince().Add(-time.Millisecond); kept.Before(expired) {
 			expired = kept
@@ -181,7 +187,7 @@ func (c *collector) remove(ctx context.Context, g namespace.Garbage) error {
 	}
 	c.removes <- struct{}{}
 	defer func() { <-c.removes }()
-	if health := c.member.Health(); health.Lost {
+	if health := c.member.Health(); health.Lost && !health.Removed {
 		return nil // only the record is left
 	} else if !health.Up {
 		return errNotUp

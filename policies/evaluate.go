@@ -140,6 +140,7 @@ func (f *evaluation) run() time.Time {
 		f.remove(p)
 		f.keepPace()
 		if p = f.plan(); len(p.Drop) > 0 { // an eviction that waited for these
+			f.e.evictor.keep(f.leaving...)
 			return f.tx.Now
 		}
 		anyGoes = false

@@ -17,6 +17,8 @@ const probeGap = 20 * time.Millisecond
 type Health struct {
 	Up   bool
 	Lost bool
+	// Removed is set, with Lost, once the volume has left its Set.
+	Removed bool
 	// PausedUntil is the end of a planned outage, and zero once that has passed.
 	PausedUntil time.Time
 	// Draining is set while everything is to leave the volume.

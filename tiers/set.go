@@ -90,7 +90,9 @@ func (s *Set) Remove(id uint32, spec Spec) {
 	} else {
 		m.stop()
 	}
-	m.change(func(state *memberState) { state.Health = Health{Lost: true, Probed: true, Since: state.Since} })
+	m.change(func(state *memberState) {
+		state.Health = Health{Lost: true, Removed: true, Probed: true, Since: state.Since}
+	})
 	s.removed.Store(id, m)
 	s.members.Store(new(slices.DeleteFunc(slices.Clone(s.All()), func(other *Member) bool { return other == m })))
 	s.mu.Unlock()

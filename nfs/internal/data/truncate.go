@@ -22,11 +22,14 @@ func (m *Manager) Truncate(who Actor, id namespace.ID, size int64) error {
 	if done || err != nil {
 		return err
 	}
-	return m.resize(who, id, size, 0, func(ctx context.Context, t target, _ int64) error {
+	return m.resize(who, id, size, 0, func(ctx context.Context, t target, was int64) error {
+		err := t.volume.writable.Truncate(ctx, object(t.Copy), size)
 		if mv := m.moving(t.file, t.Object); mv != nil {
-			defer mv.truncated(size)
+			if mv.truncated(size); err != nil && size < was { // the object may still have its tail
+				mv.wrote(size, was)
+			}
 		}
-		return t.volume.writable.Truncate(ctx, object(t.Copy), size)
+		return err
 	})
 }
 
