@@ -9,6 +9,7 @@ import (
 )
 
 func TestVolumeContractOnKnfsd(t *testing.T) {
+	t.Parallel()
 	lab.Run(t, lab.Options{Guests: 1}, func(t *testing.T, l *lab.Lab) {
 		host := l.Guest(1)
 		host.Export(t)

@@ -25,10 +25,10 @@ type faults struct {
 	terrace
 	pair
 	s3    s3Proxy
-	mover *testenv.Process
+	mover cluster.LocalMover
 }
 
-// TestFaults breaks one part after another under running programs.
+// TestFaults breaks one part after another under running programs. It has limits on time, so it runs alone.
 func TestFaults(t *testing.T) {
 	t.Run("hosts", func(t *testing.T) {
 		f := new(faults)

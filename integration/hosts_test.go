@@ -10,6 +10,7 @@ import (
 )
 
 func TestMoverOpensItsHostsVolume(t *testing.T) {
+	t.Parallel()
 	cluster.Run(t, cluster.Options{Hosts: 1, NAS: true, NoMover: true}, func(t *testing.T, cl *cluster.Cluster) {
 		c, host, data := start(t, cl), cl.Guest(1), extent{1, 32 * mib}
 		gpu1 := c.mount(t, host, "/mnt")
@@ -44,6 +45,7 @@ func TestMoverOpensItsHostsVolume(t *testing.T) {
 }
 
 func TestUnreachableVolumeDoesNotStopTheStart(t *testing.T) {
+	t.Parallel()
 	cluster.Run(t, cluster.Options{Hosts: 2}, func(t *testing.T, cl *cluster.Cluster) {
 		c, silent := terrace{cl}, cl.Guest(2)
 		silent.Partition(t)

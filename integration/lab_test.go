@@ -14,6 +14,7 @@ import (
 // TestLab checks the instruments that the other tests rely on, with no Terrace involved:
 // knfsd hands out Flex Files layouts itself.
 func TestLab(t *testing.T) {
+	t.Parallel()
 	lab.Run(t, lab.Options{Guests: 2}, func(t *testing.T, l *lab.Lab) {
 		gpu1, gpu2 := l.Guest(1), l.Guest(2)
 		gpu1.Export(t, "pnfs")

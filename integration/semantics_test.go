@@ -22,6 +22,7 @@ type semantics struct {
 
 // TestSemantics does what programs do, on two hosts, and expects what Linux's own server gives.
 func TestSemantics(t *testing.T) {
+	t.Parallel()
 	opts := cluster.Options{Hosts: 2, Folder: true, Shares: []string{
 		"{name: squashed, clients: [" + lab.Network + "]}",
 		"{name: private, clients: [10.77.0.11], root_squash: false}",

@@ -24,6 +24,7 @@ type spine struct {
 
 // TestSpine follows files from a GPU host's own NVMe down to S3 and through a crash of the mds.
 func TestSpine(t *testing.T) {
+	t.Parallel()
 	cluster.Run(t, cluster.Options{Hosts: 2, NAS: true, S3: true}, func(t *testing.T, c *cluster.Cluster) {
 		s := spine{terrace: start(t, c)}
 		s.gpu1, s.gpu2 = s.mount(t, c.Guest(1), "/mnt"), s.mount(t, c.Guest(2), "/mnt")
@@ -238,6 +239,7 @@ func (s spine) writeFromContainer(t *testing.T) {
 
 // Without LOCALIO, the data still goes to the host's own knfsd.
 func TestStockKernels(t *testing.T) {
+	t.Parallel()
 	for _, kernel := range []lab.Kernel{lab.Stock61, lab.Stock612} {
 		t.Run(string(kernel), func(t *testing.T) {
 			cluster.Run(t, cluster.Options{Hosts: 2, Kernel: kernel}, func(t *testing.T, c *cluster.Cluster) {

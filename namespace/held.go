@@ -21,23 +21,28 @@ func (ino *Inode) holdsDeleted() bool {
 	return ino.Type == Dir && ino.Parent == 0 && ino.successor != 0
 }
 
-// hold mirrors a name that is about to be deleted, if it is in a set. The caller saves o.ino.
-func (tx *Tx) hold(o occupant, inUse InUse) error {
-	tx.inUse = inUse
-	var family ID
-	var set Member
-	tx.climb(o.dir.ID, o.ino.ID, func(f Family, member ID) (goOn bool) {
-		m, found := tx.Member(f.ID, member)
+// setAround finds the set that an entry of a folder is, or is in. The family is zero if there is none.
+func (v *View) setAround(dir, entry ID) (family ID, set Member) {
+	v.climb(dir, entry, func(f Family, member ID) (goOn bool) {
+		m, found := v.Member(f.ID, member)
 		if found {
 			family, set = f.ID, m
 		}
 		return !found
 	})
+	return family, set
+}
+
+// hold mirrors a name that is about to be deleted, if it is in a set. The caller saves o.ino.
+func (tx *Tx) hold(o occupant, inUse InUse) error {
+	tx.inUse = inUse
+	family, set := tx.setAround(o.dir.ID, o.ino.ID)
 	if family == 0 || o.ino.Type == Regular && o.ino.Links == 1 && o.ino.successor != 0 {
 		return nil
 	}
 	// A file that is younger than the last deletion belongs to a later use of the folder.
-	if last, found := tx.Member(family, set.held); !found || last.Discarded || o.ino.ID > set.held {
+	last, found := tx.Member(family, set.held)
+	if !found || last.Discarded || o.ino.ID > set.held {
 		if o.ino.Type == Dir && o.ino.ID == set.ID {
 			return nil // it is empty
 		}
@@ -48,8 +53,10 @@ func (tx *Tx) hold(o occupant, inUse InUse) error {
 		}
 		set.held = top.ID
 		tx.SaveMember(family, set)
-		tx.SaveMember(family, Member{ID: top.ID, Name: set.Name, Notes: set.Notes, Deleted: tx.Now, Of: set.ID})
+		last = Member{ID: top.ID, Name: set.Name, Notes: set.Notes, Of: set.ID}
 	}
+	last.Deleted = tx.Now
+	tx.SaveMember(family, last)
 	_, err := tx.mirror(set, o.ino, o.dir, o.entry.Name)
 	return err
 }
@@ -84,6 +91,43 @@ func (tx *Tx) mirror(set Member, ino, dir *Inode, name string) (*Inode, error) {
 	twin := tx.twin(ino)
 	tx.attach(into, twin, name, twin.ID.Serial())
 	return twin, errors.Join(tx.insert(twin), tx.Save(into))
+}
+
+// replaceHeld sees a rename over a file in one that first deletes that, as PyTorch does with a
+// checkpoint's marker. The held file becomes the last safe version of the one that now has its name.
+func (tx *Tx) replaceHeld(dir *Inode, name string, ino *Inode) error {
+	family, set := tx.setAround(dir.ID, ino.ID)
+	if last, found := tx.Member(family, set.held); !found || last.Discarded || ino.ID > set.held || ino.ID == set.ID || ino.Type != Regular {
+		return nil
+	}
+	above, err := tx.Inode(dir.Parent)
+	if err != nil {
+		return err
+	}
+	into, err := tx.mirror(set, dir, above, tx.nameAt(link{dir.Parent, dir.cookie}))
+	if err != nil {
+		return err
+	}
+	e, held := tx.entry(into.ID, name)
+	twin, err := tx.Inode(e.File)
+	if !held || err != nil || twin.Type != Regular || twin.awaited || twin.ID == ino.ID {
+		return nil
+	}
+	tx.detach(into, twin, e)
+	return errors.Join(tx.Save(into), tx.unlinked(twin, ino.ID, tx.inUse))
+}
+
+// dropTwin takes back the holding of a file that turns out to have been renamed over, not deleted.
+func (tx *Tx) dropTwin(ino *Inode) error {
+	twin, err := tx.Inode(ino.successor)
+	if err != nil || !twin.awaited {
+		return nil
+	}
+	dir, err := tx.Inode(twin.Parent)
+	if err == nil {
+		_, err = tx.discardEntry(dir, Entry{tx.nameAt(link{dir.ID, twin.cookie}), twin.ID, twin.cookie}, -1)
+	}
+	return err
 }
 
 // twin returns a new file with the attributes of another, whose bytes it will inherit.

@@ -95,8 +95,11 @@ func (tx *Tx) move(src, dst occupant, inUse InUse) error {
 	tx.attach(dst.dir, src.ino, dst.entry.Name, cookie)
 	src.ino.MakeDue(tx.Now)
 	err := errors.Join(tx.Save(src.ino), tx.Save(src.dir), tx.Save(dst.dir))
-	if err != nil || dst.ino == nil {
+	if err != nil {
 		return err
+	}
+	if tx.inUse = inUse; dst.ino == nil {
+		return tx.replaceHeld(dst.dir, dst.entry.Name, src.ino)
 	}
 	return tx.unlinked(dst.ino, src.ino.ID, inUse)
 }

@@ -26,7 +26,7 @@ type Member struct {
 	// Notes are the surveyor's.
 	Notes []byte
 
-	// Deleted is when the deletion began, and Of what was deleted. Both are zero for a live set.
+	// Deleted is when a file last went there, and Of from which set. Both are zero for a live set.
 	Deleted time.Time
 	Of      ID
 	// Discarded is set once a deleted set can no longer be brought back.

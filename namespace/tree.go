@@ -214,8 +214,9 @@ func (tx *Tx) Succeed(old, successor ID) error {
 	if err != nil {
 		return err
 	}
+	err = tx.dropTwin(ino)
 	ino.successor = successor
-	return tx.Save(ino)
+	return errors.Join(err, tx.Save(ino))
 }
 
 // Purge removes a file that has lost its last name, unless it is still in use.

@@ -1,6 +1,8 @@
 package objectives
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -29,7 +31,10 @@ func (s *Set) Check(volumes []Volume) (warnings []string, err error) {
 			c.fail(o.spreadAt, "no volume has the label", o.Spread, []string{SpreadHost}, c.keys)
 		}
 	}
-	return c.warnings, c.problems.Err()
+	if inner, outer := s.nested(); inner != nil {
+		err = fmt.Errorf("the sets of %q are inside those of %q; let only one of them have newest, except_newest or complete_when", inner.Name, outer.Name)
+	}
+	return c.warnings, errors.Join(c.problems.Err(), err)
 }
 
 type checker struct {

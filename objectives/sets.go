@@ -60,6 +60,26 @@ func (o *Objective) checkSets() error {
 	return nil
 }
 
+// nested returns two objectives of which the first has sets inside those of the second, or nil.
+// It may miss a pair whose globs meet only in an unusual name.
+func (s *Set) nested() (inner, outer *Objective) {
+	all, budget := slices.DeleteFunc(slices.Clone(s.all()), func(o *Objective) bool { return !o.HasSets() }), maxComparisons
+	for _, inner := range all {
+		for _, g := range inner.paths {
+			example := g.example()
+			for _, outer := range all {
+				if budget -= len(outer.paths) * len(g); budget < 0 {
+					return nil, nil
+				}
+				if set := outer.SetOf(example); set != "" && len(set) < len(inner.SetOf(example)) {
+					return inner, outer
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
 // HasSets reports whether each thing that the objective's paths match is a set.
 func (o *Objective) HasSets() bool { return o.Ranks() || len(o.CompleteWhen) > 0 }
 

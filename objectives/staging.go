@@ -1,9 +1,37 @@
 package objectives
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/terracefs/terrace/internal/hostlist"
 )
+
+// ParseNodes is ParseSelector, and also reads a job's hosts as Slurm lists them: gpu[01-04],big7.
+func ParseNodes(text string) (Selector, error) {
+	parts := nodeList.FindAllString(text, -1)
+	if len(parts) < 2 || strings.Join(parts, ",") != text || strings.Contains(text, "=") {
+		return ParseSelector(text)
+	}
+	s := Selector{kind: byHostList, text: strings.ToLower(text), names: map[string]bool{}}
+	for _, part := range parts {
+		names, err := hostlist.Expand(strings.ToLower(part))
+		if err == nil && len(s.names)+len(names) > hostlist.Max {
+			err = fmt.Errorf("the list has more than %d hosts", hostlist.Max)
+		}
+		if err != nil {
+			return Selector{}, err
+		}
+		for _, name := range names {
+			s.names[name] = true
+		}
+	}
+	return s, nil
+}
+
+var nodeList = regexp.MustCompile(`(?:[^,\[\]\s]|\[[^\]]*\])+`)
 
 // Staging returns the objective that keeps a path, taken literally, on a selector for one job: one
 // copy or, with every, one on each host.

@@ -88,7 +88,7 @@ func (e *Engine) DeletedSets(ctx context.Context, name string, action report.Act
 			case action == report.Discard:
 				described.Done, err = true, e.surveys.Discard(family, set)
 			case action == report.BringBack && (set.Path == name || family.Needed(set)):
-				err = e.undelete(family, set, &described)
+				e.undelete(family, set, &described)
 			}
 			if all = append(all, described); err != nil {
 				return all, err
@@ -98,19 +98,20 @@ func (e *Engine) DeletedSets(ctx context.Context, name string, action report.Act
 	return all, err
 }
 
-func (e *Engine) undelete(family *sets.Family, set *sets.Set, described *report.Set) error {
+// undelete reports a failure with the set, so that it holds up nothing else that can be recovered.
+func (e *Engine) undelete(family *sets.Family, set *sets.Set, described *report.Set) {
 	at, missing, err := e.surveys.Undelete(family, set)
-	switch {
-	case errors.Is(err, namespace.ErrStale):
-		return report.BadInput("%q has just been given up, as a newer set is safe", set.Path)
-	case err != nil:
-		return err
+	if errors.Is(err, namespace.ErrStale) {
+		err = errors.New("it has just been given up, as a newer set is safe")
+	}
+	if err != nil {
+		described.Error = err.Error()
+		return
 	}
 	described.Done, described.Path = true, report.Path(at)
 	for _, name := range missing {
 		described.Missing = append(described.Missing, report.Path(name))
 	}
-	return nil
 }
 
 func within(name, top string) bool { return name == top || strings.HasPrefix(name, top+"/") }

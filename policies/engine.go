@@ -94,6 +94,7 @@ type Engine struct {
 	evictor    *evictor
 	surveys    *surveys
 	stagings   stagings
+	speeds     sync.Map // the measured ones, by volume
 	collecting sync.Map // has the members that have a collector
 
 	ctx      context.Context
@@ -145,6 +146,7 @@ func (e *Engine) Start(recaller Recaller) {
 	e.spawn(e.evictor.run)
 	e.spawn(e.surveys.run)
 	e.spawn(e.expireStagings)
+	e.spawn(e.measureSpeeds)
 	e.opts.Volumes.Watch(e.startCollector)
 	for _, m := range e.opts.Volumes.All() {
 		e.startCollector(m)

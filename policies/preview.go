@@ -21,6 +21,7 @@ func Review(set *objectives.Set, specs []tiers.Spec) (warnings []string, err err
 	var volumes []plan.Volume
 	var selectable []objectives.Volume
 	for i, spec := range specs {
+		spec.ReadSpeed = cmp.Or(spec.ReadSpeed, math.MaxInt64) // it is yet to be measured
 		volumes, selectable = append(volumes, declared(uint32(i), spec)), append(selectable, selectableAs(spec))
 	}
 	if warnings, err = set.Check(selectable); err != nil {
@@ -38,7 +39,9 @@ func (e *Engine) Plan(ctx context.Context, filename string, text []byte) (report
 	}
 	var specs []tiers.Spec
 	for _, m := range e.opts.Volumes.All() {
-		specs = append(specs, m.Spec)
+		spec := m.Spec
+		spec.ReadSpeed = e.readSpeed(m)
+		specs = append(specs, spec)
 	}
 	warnings, err := Review(set, specs)
 	if err != nil {

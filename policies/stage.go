@@ -36,7 +36,7 @@ func (s staging) key() string { return fmt.Sprintf("%q %q %q %t", s.Name, s.Path
 func withStagings(set *objectives.Set, records []staging) (*objectives.Set, error) {
 	all := make([]*objectives.Objective, len(records))
 	for i, s := range records {
-		on, err := objectives.ParseSelector(s.On)
+		on, err := objectives.ParseNodes(s.On)
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +111,7 @@ func (e *Engine) Stage(ctx context.Context, req report.StageRequest) (report.Sta
 
 func (e *Engine) readRequest(req report.StageRequest) (staging, error) {
 	s := staging{Name: cmp.Or(req.Name, "stage-"+strings.ToLower(rand.Text()[:8])), On: req.On, Every: req.Every}
-	on, err := objectives.ParseSelector(req.On)
+	on, err := objectives.ParseNodes(req.On)
 	switch {
 	case len(s.Name) > maxStagingName || !utf8.ValidString(s.Name) || strings.ContainsFunc(s.Name, unicode.IsControl):
 		return s, report.BadInput("%q is not a name for a staging; write one line of at most %d bytes", s.Name, maxStagingName)

@@ -16,10 +16,10 @@ type state struct {
 	open, lost, unsafe bool
 }
 
-// beginState looks at the set that a folder is or is in. That must come before the look at its
+// beginState looks at the set that a folder is or is in, or that a file is. That must come before the look at its
 // files, or a marker could vouch for a file that was written after they were listed.
 func (o *observer) beginState(ctx context.Context, top tree.File) (*state, error) {
-	if top.Type != namespace.Dir {
+	if top.Type != namespace.Dir && o.e.SetOf(top.Path) != top.Path {
 		return &state{}, nil
 	}
 	set, err := o.e.surveys.One(ctx, o.set, top.Path)

@@ -37,7 +37,7 @@ func (e *Engine) Status() (report.Status, error) {
 	}
 	status := report.Status{Volumes: []report.Volume{}, Warnings: e.objectiveWarnings()}
 	for _, m := range e.opts.Volumes.All() {
-		status.Volumes = append(status.Volumes, volumeStatus(m, p.usage[namespace.VolumeID(m.ID)]))
+		status.Volumes = append(status.Volumes, e.volumeStatus(m, p.usage[namespace.VolumeID(m.ID)]))
 	}
 	for _, v := range e.volumes.absent {
 		if usage := p.usage[v.ID]; usage.Files > 0 && e.member(v.ID) == nil {
@@ -62,12 +62,12 @@ func (e *Engine) Status() (report.Status, error) {
 	return status, e.addTotals(&status)
 }
 
-func volumeStatus(m *tiers.Member, usage namespace.Usage) report.Volume {
+func (e *Engine) volumeStatus(m *tiers.Member, usage namespace.Usage) report.Volume {
 	health := m.Health()
 	space := capped(m.Spec, health.Space, usage)
 	v := report.Volume{
 		Name: m.Spec.Name, Tier: string(m.Spec.Tier), Host: m.Spec.Host, URL: m.Spec.URL, State: report.Down, Since: health.Since,
-		PausedUntil: health.PausedUntil, Draining: health.Draining,
+		PausedUntil: health.PausedUntil, Draining: health.Draining, ReadSpeed: e.readSpeed(m),
 		Copies: usage.Files, Bytes: usage.Bytes, Garbage: usage.Garbage, Total: space.Total, Free: max(space.Free, 0),
 	}
 	switch {

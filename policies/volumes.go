@@ -58,7 +58,7 @@ func newVolumes(e *Engine) (*volumes, error) {
 			vs.absent = append(vs.absent, v)
 		}
 		standing, err := e.ns.Setting(standingSetting(v.ID))
-		if err != nil {
+		if err := errors.Join(err, e.loadSpeed(v.ID)); err != nil {
 			return nil, err
 		}
 		vs.wasGone[v.ID] = strings.HasPrefix(string(standing), stateNames[plan.Gone])
@@ -127,6 +127,7 @@ func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage, left quota
 		space := capped(m.Spec, health.Space, usage[id])
 		v := declared(m.ID, m.Spec)
 		v.Writable, v.State, v.Paused, v.Draining = writable, vs.state(id, health), health.Paused(), health.Draining
+		v.ReadSpeed = vs.e.readSpeed(m)
 		// The collector gives up garbage when its room is wanted.
 		v.Total, v.Free = space.Total, max(space.Free+usage[id].Garbage, 0)
 		p.volumes = append(p.volumes, v)

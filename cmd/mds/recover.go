@@ -100,6 +100,9 @@ func printRecovery(w io.Writer, r report.Recovery, discarded bool) {
 			state = report.Recovered
 		}
 		fmt.Fprintf(w, "%s\t%s\n", state, describeSet(s))
+		if s.Error != "" {
+			fmt.Fprintf(w, "\tnot recovered: %s\n", plain(s.Error))
+		}
 		printAll(w, report.Gone+"\t", s.Missing)
 	}
 	if len(r.Files)+len(r.Sets) == 0 {

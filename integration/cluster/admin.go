@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +50,35 @@ func (c *Cluster) TryMDS(t testing.TB, args ...string) (string, error) {
 		return string(out), fmt.Errorf("%w: %s", err, &stderr)
 	}
 	return string(out), nil
+}
+
+// Script runs a shell script that calls mds, with more variables, and returns all that it prints.
+func (c *Cluster) Script(t testing.TB, path string, env ...string) (string, error) {
+	t.Helper()
+	bin := t.TempDir()
+	if err := os.Symlink(c.Build(t, "./cmd/mds"), filepath.Join(bin, "mds")); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), commandTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, path)
+	cmd.Env = append([]string{"TERRACE_CONFIG=" + c.config, "PATH=" + bin}, env...)
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+// Job is a copy in a mover's GET /v1/jobs.
+type Job struct {
+	Path  string `json:"path"`
+	From  string `json:"from"`
+	To    string `json:"to"`
+	State string `json:"state"`
+}
+
+// Jobs asks a mover for its recent jobs.
+func (c *Cluster) Jobs(t testing.TB, m LocalMover) []Job {
+	t.Helper()
+	return decode[[]Job](t, c.Get(t, m.API+"/v1/jobs"))
 }
 
 // Apply puts objectives in force. Each is a YAML mapping on one line.
@@ -116,6 +147,7 @@ type Where struct {
 	Size    int64   `json:"size"`
 	Aligned bool    `json:"aligned"`
 	Safe    bool    `json:"safe"`
+	State   string  `json:"state"`
 	Copies  []Copy  `json:"copies"`
 	Files   int64   `json:"files"`
 	Volumes []Total `json:"volumes"`
@@ -193,7 +225,7 @@ func get(url string, header http.Header) (string, error) {
 	return string(body), err
 }
 
-func decode[T Status | Where | MoverStatus](t testing.TB, text string) T {
+func decode[T Status | Where | MoverStatus | []Job](t testing.TB, text string) T {
 	t.Helper()
 	var v T
 	if err := json.Unmarshal([]byte(text), &v); err != nil {

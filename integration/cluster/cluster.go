@@ -2,7 +2,7 @@
 // files, their commands and their REST routes. It imports none of the product.
 //
 // A cluster has one share, /ai, and no objectives at first. Its volumes are gpu1, gpu2, ... (knfsd in
-// the guests), filer (NFS-Ganesha) and archive (MinIO).
+// the guests, at site a), filer (NFS-Ganesha, at site b) and archive (MinIO).
 package cluster
 
 import (
@@ -29,6 +29,10 @@ type Options struct {
 	S3         bool // add the volume "archive"
 	NoMover    bool // turn off the mover inside the mds
 	MDSInGuest bool // run the mds in one more guest, so that its power can be cut
+
+	// Spare is how many of the last Hosts are left out of the configuration. Capacity caps the others' volumes.
+	Spare    int
+	Capacity int64
 
 	Folder      bool          // add the folder volume "scratch", of FolderCapacity bytes
 	Shares      []string      // more shares, each a YAML mapping on one line
@@ -170,14 +174,23 @@ func (c *Cluster) StartMover(t testing.TB, g *lab.Guest) Mover {
 	return m
 }
 
+// LocalMover is the mover program, running beside the test.
+type LocalMover struct {
+	*testenv.Process
+	API string
+}
+
 // StartLocalMover starts a mover beside the test. Its output goes to mover.log.
-func (c *Cluster) StartLocalMover(t testing.TB) *testenv.Process {
+func (c *Cluster) StartLocalMover(t testing.TB) LocalMover {
 	t.Helper()
 	listen := fmt.Sprintf("%s:%d", lab.Address, testenv.FreePort(t, lab.Address))
 	cmd := exec.Command(c.Build(t, "./cmd/mover"), "--mds", c.API(), "--listen", listen)
 	cmd.Env = append([]string{"TERRACE_TOKEN=" + c.token}, c.env...)
-	return testenv.StartLogged(c.owner, cmd, c.Path("mover.log"))
+	return LocalMover{testenv.StartLogged(c.owner, cmd, c.Path("mover.log")), "http://" + listen}
 }
+
+// DataDir returns the folder of the mds's metadata.
+func (c *Cluster) DataDir() string { return c.data }
 
 // CutPower pulls the plug on the mds's guest, boots that again and starts the mds.
 func (c *Cluster) CutPower(t testing.TB) {

@@ -33,8 +33,14 @@ func (c *Cluster) configure(t *testing.T, opts Options) {
 	for n := 1; n <= opts.Hosts; n++ {
 		g := c.Guest(n)
 		g.Export(t)
-		volumes = append(volumes, fmt.Sprintf(`{name: %[1]s, url: "nfs://%[1]s/nvme", addresses: [%s], aliases: [%s], tier: nvme}`,
-			g.Name, g.Address, g.ContainerAddress()))
+		volume := fmt.Sprintf(`name: %[1]s, url: "nfs://%[1]s/nvme", addresses: [%s], aliases: [%s], tier: nvme, labels: {site: a}`,
+			g.Name, g.Address, g.ContainerAddress())
+		if opts.Capacity > 0 {
+			volume += fmt.Sprintf(", capacity: %dB", opts.Capacity)
+		}
+		if n <= opts.Hosts-opts.Spare {
+			volumes = append(volumes, "{"+volume+"}")
+		}
 	}
 	if opts.NAS {
 		nas, err := url.Parse(testenv.GaneshaAt(t, lab.Address))
@@ -42,7 +48,7 @@ func (c *Cluster) configure(t *testing.T, opts Options) {
 			t.Fatal(err)
 		}
 		c.NASDir = nas.Path
-		volumes = append(volumes, fmt.Sprintf(`{name: filer, url: %q, tier: nas}`, nas))
+		volumes = append(volumes, fmt.Sprintf(`{name: filer, url: %q, tier: nas, labels: {site: b}}`, nas))
 	}
 	if opts.S3 {
 		s3 := testenv.S3At(t, lab.Address)

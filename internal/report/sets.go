@@ -11,6 +11,7 @@ type Set struct {
 	Written time.Time `json:"written"`
 	Deleted time.Time `json:"deleted,omitzero" doc:"Set while it is deleted, and can still be recovered"`
 	Done    bool      `json:"done,omitempty" doc:"It has now been recovered, or discarded"`
+	Error   string    `json:"error,omitempty" doc:"Why it could not be recovered"`
 	Missing []string  `json:"missing,omitempty" doc:"Files that did not come back, as they were deleted while being written"`
 }
 

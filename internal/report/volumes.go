@@ -25,6 +25,7 @@ type Volume struct {
 	Garbage     int64     `json:"garbage_bytes"`
 	Total       int64     `json:"total_bytes" doc:"Zero if the volume has no limit"`
 	Free        int64     `json:"free_bytes"`
+	ReadSpeed   int64     `json:"read_speed,omitempty" doc:"In bytes per second, as declared or measured"`
 }
 
 // Host is a machine that has volumes. It is up if any of them is.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -94,5 +95,14 @@ func (m *Manager) refuge(ino *namespace.Inode, from *volume, need int64) (*volum
 	if err != nil {
 		return nil, err
 	}
-	return m.placeOpen(p.elsewhere(from.id, need))
+	p = p.elsewhere(from.id, need)
+	// If it is closed unwritten, the old version's copies count again, and two on one volume are only one.
+	apart := p
+	for _, c := range ino.Intent.Base.Copies {
+		apart.avoid = append(slices.Clip(apart.avoid), c.Volume)
+	}
+	if v, err := m.placeOpen(apart); err == nil && !ino.Intent.Written {
+		return v, nil
+	}
+	return m.placeOpen(p)
 }

@@ -17,8 +17,9 @@ type Family struct {
 	Live, Deleted []*Set
 
 	record namespace.Family
-	// entries has the records of what is in the folder, whether or not it is still a set.
-	entries map[namespace.ID]bool
+	// renamed has the sets that now have other names in the folder, under the old ones. Trainers do
+	// that before they delete a set.
+	renamed []*Set
 	// changes has each record's count of changes.
 	changes map[namespace.ID]uint64
 	// next is when time alone changes a verdict.
@@ -34,7 +35,7 @@ func (f *Family) again(at time.Time) {
 // Survey reads and ranks the sets in a folder, and changes nothing. With afresh, it walks even those
 // that have not changed: their copies may have.
 func (s *Surveyor) Survey(ctx context.Context, all *objectives.Set, dir tree.File, afresh bool) (*Family, error) {
-	f := &Family{entries: make(map[namespace.ID]bool), changes: make(map[namespace.ID]uint64)}
+	f := &Family{changes: make(map[namespace.ID]uint64)}
 	err := s.Namespace.View(dir.ID.Share(), func(v *namespace.View) error {
 		f.record, _ = v.Family(dir.ID)
 		return f.read(v, all, dir)
@@ -42,7 +43,7 @@ func (s *Surveyor) Survey(ctx context.Context, all *objectives.Set, dir tree.Fil
 	if err != nil {
 		return nil, err
 	}
-	sets := slices.Concat(f.Live, f.Deleted)
+	sets := slices.Concat(f.Live, f.renamed, f.Deleted)
 	pointers, err := s.readPointers(ctx, dir.Inode, sets)
 	if err != nil {
 		f.again(s.Now().Add(retryAfter))
@@ -54,6 +55,11 @@ func (s *Surveyor) Survey(ctx context.Context, all *objectives.Set, dir tree.Fil
 			}
 		}
 		set.follow(pointers)
+	}
+	for _, deleted := range f.Deleted {
+		if rest := f.remains(deleted); rest != nil && !deleted.trifling(rest) && !rest.finishedSince(deleted) {
+			rest.remnant = true
+		}
 	}
 	slices.SortFunc(f.Live, older)
 	slices.SortFunc(f.Deleted, older)
@@ -79,11 +85,11 @@ func (f *Family) read(v *namespace.View, all *objectives.Set, dir tree.File) err
 	var failed error
 	for e := range v.Entries(dir.ID, 0) {
 		record, known := v.Member(dir.ID, e.File)
-		if known {
-			f.entries[e.File] = true
+		if known && len(judgesOf(all, dir.Path+"/"+e.Name)) == 0 {
+			failed = errors.Join(failed, add(&f.renamed, namespace.Entry{Name: record.Name, File: e.File}, record))
+		} else {
+			failed = errors.Join(failed, add(&f.Live, e, record))
 		}
-		record.Name = e.Name
-		failed = errors.Join(failed, add(&f.Live, e, record))
 	}
 	for _, record := range v.Members(dir.ID) {
 		if f.changes[record.ID] = record.Changes; !record.Deleted.IsZero() && !record.Discarded {
@@ -106,9 +112,14 @@ func isPointer(judges []*objectives.Objective, name string) bool {
 func (f *Family) rank(now time.Time) {
 	ranked := make(map[*objectives.Objective][]*Set)
 	for _, set := range f.Live {
+		was := set.Ranks
 		set.Ranks = make(map[uint64]objectives.Rank)
 		for _, o := range set.judges {
-			if o.Ranks() {
+			switch {
+			case !o.Ranks():
+			case was[o.Ranking()] == objectives.Older && set.remnant:
+				set.Ranks[o.Ranking()] = objectives.Older // losing its marker is no reason to fetch it
+			default:
 				ranked[o] = append(ranked[o], set)
 			}
 		}
@@ -117,7 +128,7 @@ func (f *Family) rank(now time.Time) {
 		slices.SortFunc(sets, func(a, b *Set) int {
 			at, _ := a.completed(o)
 			bt, _ := b.completed(o)
-			return byTime(b, bt, a, at)
+			return byTime(b, bt.Finished, a, at.Finished)
 		})
 		places := o.Newest + o.ExceptNewest
 		for _, set := range sets {
@@ -131,8 +142,7 @@ func (f *Family) rank(now time.Time) {
 					f.again(abandoned)
 				}
 			case places > 0:
-				// A set that has lost a file is no checkpoint to resume from, so it takes no place.
-				if rank = objectives.Newest; set.Lost == 0 {
+				if rank = objectives.Newest; set.intact() {
 					places--
 				}
 			}
@@ -144,25 +154,36 @@ func (f *Family) rank(now time.Time) {
 // NewestWhole returns the newest set that a job could resume from, deleted or not, or nil.
 func (f *Family) NewestWhole() (newest *Set) {
 	for _, set := range slices.Concat(f.Live, f.Deleted) {
-		if set.Whole() && f.remains(set) == nil && !f.isRemnant(set) && (newest == nil || older(newest, set) < 0) {
+		if set.whole() && f.remains(set) == nil && (newest == nil || older(newest, set) < 0) {
 			newest = set
 		}
 	}
 	return newest
 }
 
-// remains returns the live set that still has files from before a deletion, or nil.
+// remains returns the set that still has files from before a deletion, or nil.
 func (f *Family) remains(deleted *Set) *Set {
-	i := slices.IndexFunc(f.Live, func(live *Set) bool {
-		return live.ID == deleted.record.Of && live.Files > 0 && live.First < deleted.record.ID
-	})
-	if i < 0 {
+	if deleted.Deleted().IsZero() {
 		return nil
 	}
-	return f.Live[i]
+	for _, rest := range slices.Concat(f.Live, f.renamed) {
+		if rest.ID == deleted.record.Of && rest.Files > 0 && rest.First < deleted.record.ID {
+			return rest
+		}
+	}
+	return nil
 }
 
-// isRemnant reports whether a live set is what a deletion has left so far.
-func (f *Family) isRemnant(live *Set) bool {
-	return slices.ContainsFunc(f.Deleted, func(d *Set) bool { return f.remains(d) == live && live.Last < d.record.ID })
+// trifling reports whether what has been deleted from a set is no more than a lock file would be.
+func (set *Set) trifling(rest *Set) bool {
+	return set.Bytes <= 4096 && set.Bytes*10 <= rest.Bytes && set.Writing == 0 && len(set.marked) == 0
+}
+
+// finishedSince reports whether work on a set went on after files were deleted from it, which were
+// therefore no part of it. In a set that has been marked, only a new mark shows that.
+func (set *Set) finishedSince(deleted *Set) bool {
+	if given := set.given(); !given.IsZero() {
+		return given.Truncate(time.Millisecond).After(deleted.Deleted())
+	}
+	return len(deleted.marked) == 0 && set.Last > deleted.record.ID
 }

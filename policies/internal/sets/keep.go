@@ -1,10 +1,12 @@
 package sets
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
@@ -57,6 +59,11 @@ func (s *Surveyor) Keep(ctx context.Context, all *objectives.Set, root string, i
 	if err := s.discard(id, needless); err != nil {
 		return err
 	}
+	for _, set := range slices.Concat(f.Live, f.renamed, f.Deleted) {
+		if set.encoded, err = json.Marshal(set.notes); err != nil {
+			return err
+		}
+	}
 	return s.Namespace.Update(id.Share(), f.store)
 }
 
@@ -93,7 +100,7 @@ func (j *judgement) settle(set *Set) {
 		return
 	}
 	abandoned := set.Written.Add(abandonAfter)
-	if finished := set.Lacks() == "" && !set.Finished().Before(set.Rewritten); !finished && abandoned.After(j.now) {
+	if finished := set.Lacks() == "" && !set.mixed(); !finished && abandoned.After(j.now) {
 		j.again(abandoned)
 	} else if j.protected(set) {
 		set.Settled = j.now
@@ -133,22 +140,23 @@ func (j *judgement) needs(deleted *Set) bool {
 	switch {
 	case rest == nil && deleted.Writing == 0 && deleted.Lacks() != "":
 		return false // it was never complete
-	case rest != nil && rest.Last > deleted.record.ID:
-		return false // the set has been written since, so only some of its files were meant
+	case rest != nil && (deleted.Files == 0 || rest.finishedSince(deleted)):
+		return false
 	case rest != nil:
 		finished = latest(finished, rest.Finished())
 	}
 	awaited := false
 	for _, live := range j.Live {
 		if live != rest && (live.Finished().After(finished) || live.Finished().Equal(finished) && older(deleted, live) < 0) {
-			if awaited = true; live.Whole() && !j.isRemnant(live) && j.protected(live) {
+			if live.whole() && (live.Unsafe == 0 || deleted.Unsafe > 0) && j.protected(live) {
 				return false
 			}
+			awaited = awaited || live.Lacks() == "" || live.Written.Add(abandonAfter).After(j.now)
 		}
 	}
 	// If copying falls behind, only the newest deleted set and the newest safe one are held.
 	for _, other := range j.Deleted {
-		if older(deleted, other) < 0 && other.Whole() && j.remains(other) == nil && (other.Unsafe == 0 || deleted.Unsafe+deleted.Lost > 0) {
+		if older(deleted, other) < 0 && other.whole() && j.remains(other) == nil && (other.Unsafe == 0 || deleted.Unsafe+deleted.Lost > 0) {
 			return false
 		}
 	}
@@ -174,15 +182,16 @@ func (s *Surveyor) discard(family namespace.ID, records []namespace.Member) erro
 func (f *Family) store(tx *namespace.Tx) error {
 	now, _ := tx.Family(f.record.ID)
 	quiet, live := now.Changes == f.record.Changes, make(map[namespace.ID]bool)
-	for _, set := range f.Live {
-		live[set.ID] = true
-		if err := f.storeSet(tx, set, quiet); err != nil {
-			return err
+	for _, set := range slices.Concat(f.Live, f.renamed) {
+		if live[set.ID] = true; !bytes.Equal(set.encoded, set.record.Notes) || set.record.Name != path.Base(set.Path) {
+			if err := f.storeSet(tx, set); err != nil {
+				return err
+			}
 		}
 	}
 	for _, set := range f.Deleted {
 		if m, known := tx.Member(now.ID, set.record.ID); known {
-			m.Notes, _ = json.Marshal(notes{Pointed: set.Pointed}) // it cannot fail
+			m.Notes = set.encoded
 			tx.SaveMember(now.ID, m)
 		}
 	}
@@ -191,8 +200,7 @@ func (f *Family) store(tx *namespace.Tx) error {
 	}
 	left := 0
 	for _, m := range tx.Members(now.ID) {
-		// A set that is renamed within its folder keeps its record: trainers do that before they delete one.
-		if m.Deleted.IsZero() && !live[m.ID] && (!f.entries[m.ID] || len(f.Live) == 0) {
+		if m.Deleted.IsZero() && !live[m.ID] {
 			tx.ForgetMember(now.ID, m.ID)
 		} else {
 			left++
@@ -206,16 +214,13 @@ func (f *Family) store(tx *namespace.Tx) error {
 	return nil
 }
 
-func (f *Family) storeSet(tx *namespace.Tx, set *Set, quiet bool) error {
+func (f *Family) storeSet(tx *namespace.Tx, set *Set) error {
 	m, known := tx.Member(f.record.ID, set.ID)
 	was := readNotes(m)
 	if !known {
-		if m.Changes = 1; quiet {
-			set.AsOf = 1
-		}
+		m.Changes = 1 // which its notes are not as of, so it is walked once more
 	}
-	m.Name = set.record.Name
-	m.Notes, _ = json.Marshal(set.notes) // it cannot fail
+	m.Name, m.Notes = path.Base(set.Path), set.encoded
 	tx.SaveMember(f.record.ID, m)
 	if maps.Equal(was.Ranks, set.Ranks) && was.Settled.Equal(set.Settled) {
 		return nil

@@ -14,24 +14,30 @@ import (
 // MaxPointer is the size of the largest file that can name a set.
 const MaxPointer = 4096
 
-// readPointers returns the text of each pointer in a folder that the sets' objectives list. The error
+// pointer is what one says, and since when.
+type pointer struct {
+	text  string
+	since time.Time
+}
+
+// readPointers returns each pointer in a folder that the sets' objectives list. The error
 // is for those that could not be read.
-func (s *Surveyor) readPointers(ctx context.Context, dir *namespace.Inode, sets []*Set) (texts map[string]string, failed error) {
-	texts = make(map[string]string)
+func (s *Surveyor) readPointers(ctx context.Context, dir *namespace.Inode, sets []*Set) (all map[string]pointer, failed error) {
+	all = make(map[string]pointer)
 	for _, set := range sets {
 		for _, o := range set.judges {
 			for _, m := range o.CompleteWhen {
-				if _, read := texts[m.Name]; m.Pointer && !read {
-					text, err := s.readPointer(ctx, dir, m.Name)
-					texts[m.Name], failed = text, errors.Join(failed, err)
+				if _, read := all[m.Name]; m.Pointer && !read {
+					p, err := s.readPointer(ctx, dir, m.Name)
+					all[m.Name], failed = p, errors.Join(failed, err)
 				}
 			}
 		}
 	}
-	return texts, failed
+	return all, failed
 }
 
-func (s *Surveyor) readPointer(ctx context.Context, dir *namespace.Inode, name string) (string, error) {
+func (s *Surveyor) readPointer(ctx context.Context, dir *namespace.Inode, name string) (pointer, error) {
 	var ino *namespace.Inode
 	err := s.Namespace.View(dir.ID.Share(), func(v *namespace.View) (err error) {
 		ino, err = lookup(v, dir, name)
@@ -39,23 +45,24 @@ func (s *Surveyor) readPointer(ctx context.Context, dir *namespace.Inode, name s
 	})
 	switch {
 	case err != nil:
-		return "", nil // there is none yet
+		return pointer{}, nil // there is none yet
 	case ino.Type == namespace.Symlink:
-		return ino.Target, nil
+		return pointer{ino.Target, ino.Ctime}, nil
 	case ino.Type != namespace.Regular || ino.Intent != nil || ino.Size == 0 || ino.Size > MaxPointer || s.Lost(ino):
-		return "", nil
+		return pointer{}, nil
 	}
-	return s.Read(ctx, ino)
+	text, err := s.Read(ctx, ino)
+	return pointer{text, ino.Ctime}, err
 }
 
 // follow notes the pointers that name the set.
-func (set *Set) follow(pointers map[string]string) {
-	for pointer, text := range pointers {
-		if names(text, path.Base(set.Path)) {
+func (set *Set) follow(pointers map[string]pointer) {
+	for name, p := range pointers {
+		if names(p.text, path.Base(set.Path)) && !set.Pointed[name].Given.Equal(p.since) {
 			if set.Pointed == nil {
-				set.Pointed = make(map[string]time.Time)
+				set.Pointed = make(map[string]mark)
 			}
-			set.Pointed[pointer] = set.Written
+			set.Pointed[name] = mark{Given: p.since, Finished: earliest(set.Written, p.since)}
 		}
 	}
 }

@@ -36,7 +36,7 @@ type Stored struct {
 func (s *Stored) Of(o *objectives.Objective, set string) objectives.Rank {
 	family, id, found := locate(s.View, set)
 	if !found {
-		return objectives.Older
+		return objectives.Unranked // a deleted set may yet be resumed from, so it stays where it is
 	}
 	m, _ := s.View.Member(family, id)
 	rank := readNotes(m).Ranks[o.Ranking()]

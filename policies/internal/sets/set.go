@@ -43,7 +43,9 @@ type contents struct {
 	Writing int64 `json:"writing,omitempty"`
 	Lost    int64 `json:"lost,omitempty"`
 	Unsafe  int64 `json:"unsafe,omitempty"`
-	// Written is the latest mtime. First and Last are the oldest and the youngest file.
+	// Begun is the earliest time of any file, and Written the latest mtime. First and Last are the
+	// oldest and the youngest file.
+	Begun   time.Time    `json:"begun"`
 	Written time.Time    `json:"written"`
 	First   namespace.ID `json:"first"`
 	Last    namespace.ID `json:"last"`
@@ -52,13 +54,20 @@ type contents struct {
 	Touched   time.Time `json:"touched,omitzero"`
 }
 
+// mark is a marker's word that a set is complete.
+type mark struct {
+	// Given is by the server's clock, and Finished is the set's own time, which a copy preserves.
+	Given    time.Time `json:"given"`
+	Finished time.Time `json:"finished"`
+}
+
 // notes is the stored part of a set.
 type notes struct {
 	contents
 	// AsOf is the record's count of changes when the contents were seen.
 	AsOf uint64 `json:"as_of"`
-	// Pointed has, for each pointer that has named the set, when the set had then last been written.
-	Pointed map[string]time.Time       `json:"pointed,omitempty"`
+	// Pointed has the mark of each pointer that has named the set.
+	Pointed map[string]mark            `json:"pointed,omitempty"`
 	Ranks   map[uint64]objectives.Rank `json:"ranks,omitempty"`
 	// Settled is when the set was last found complete and protected. Files older than that may let
 	// their previous versions go.
@@ -79,8 +88,11 @@ type Set struct {
 	record namespace.Member
 	// judges are the objectives for which it is a set.
 	judges []*objectives.Objective
-	// marked has when each of their markers that is there completed it.
-	marked map[objectives.Marker]time.Time
+	// marked has those of their markers that are in it.
+	marked map[objectives.Marker]mark
+	// remnant is set if it is what a deletion has left so far.
+	remnant bool
+	encoded []byte // its notes
 }
 
 func judgesOf(all *objectives.Set, path string) []*objectives.Objective {
@@ -91,10 +103,12 @@ func judgesOf(all *objectives.Set, path string) []*objectives.Objective {
 func (s *Surveyor) walk(ctx context.Context, set *Set) error {
 	c := contents{}
 	err := tree.Walk(ctx, s.Namespace, set.File, func(f tree.File) error {
+		written := plausible(f.Mtime, f.Inode)
 		if c.Files++; c.Files == 1 || f.ID < c.First {
 			c.First = f.ID
 		}
-		c.Bytes, c.Last, c.Written = c.Bytes+f.Size, max(c.Last, f.ID), latest(c.Written, f.Mtime)
+		c.Bytes, c.Last = c.Bytes+f.Size, max(c.Last, f.ID)
+		c.Begun, c.Written = earliest(c.Begun, earliest(written, plausible(f.Atime, f.Inode))), latest(c.Written, written)
 		switch {
 		case f.Intent != nil || f.Awaited():
 			c.Writing++
@@ -104,14 +118,25 @@ func (s *Surveyor) walk(ctx context.Context, set *Set) error {
 			c.Unsafe++
 		}
 		if f.Kept != nil {
-			if c.Touched = latest(c.Touched, f.Ctime); c.Rewritten.IsZero() || f.Mtime.Before(c.Rewritten) {
-				c.Rewritten = f.Mtime
-			}
+			c.Touched, c.Rewritten = latest(c.Touched, f.Ctime), earliest(c.Rewritten, written)
 		}
 		return nil
 	})
 	set.contents, set.AsOf = c, set.record.Changes
 	return err
+}
+
+// plausible bounds a time that a client has set, or a file from the future would be newest for ever.
+func plausible(t time.Time, ino *namespace.Inode) time.Time {
+	return earliest(latest(t, time.Unix(0, 0)), ino.Ctime)
+}
+
+// earliest passes over a first time that is zero.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func latest(a, b time.Time) time.Time {
@@ -123,14 +148,14 @@ func latest(a, b time.Time) time.Time {
 
 // findMarkers looks for the markers that are inside a set.
 func (set *Set) findMarkers(v *namespace.View) {
-	set.marked = make(map[objectives.Marker]time.Time)
+	set.marked = make(map[objectives.Marker]mark)
 	for _, o := range set.judges {
 		for _, m := range o.CompleteWhen {
 			if m.Pointer {
 				continue
 			}
 			if ino, err := lookup(v, set.Inode, m.Name); err == nil {
-				set.marked[m] = ino.Mtime
+				set.marked[m] = mark{Given: ino.Ctime, Finished: plausible(ino.Mtime, ino)}
 			}
 		}
 	}
@@ -145,21 +170,40 @@ func lookup(v *namespace.View, ino *namespace.Inode, below string) (_ *namespace
 	return ino, err
 }
 
-// completed returns when an objective's markers completed the set, and whether they have. A file
-// that is added later, such as an evaluation's results, does not make a marked set newer.
-func (set *Set) completed(o *objectives.Objective) (at time.Time, marked bool) {
+// completed returns the latest mark under an objective, and whether there is one. A file that is added
+// later, such as an evaluation's results, does not make a marked set newer.
+func (set *Set) completed(o *objectives.Objective) (last mark, marked bool) {
 	for _, m := range o.CompleteWhen {
-		when, there := set.marked[m]
+		found, there := set.marked[m]
 		if m.Pointer {
-			when, there = set.Pointed[m.Name]
+			found, there = set.Pointed[m.Name]
+			there = there && !found.Given.Before(set.Begun) // or it meant an earlier set of this name
 		}
-		at, marked = latest(at, when), marked || there
+		if there {
+			last, marked = mark{latest(last.Given, found.Given), latest(last.Finished, found.Finished)}, true
+		}
 	}
 	if !marked {
-		return set.Written, len(o.CompleteWhen) == 0
+		return mark{Finished: set.Written}, len(o.CompleteWhen) == 0
 	}
-	return at, true
+	return last, true
 }
+
+// given returns when the set was last marked. It is zero if it is not, or has no markers.
+func (set *Set) given() (at time.Time) {
+	for _, o := range set.judges {
+		last, _ := set.completed(o)
+		at = latest(at, last.Given)
+	}
+	return at
+}
+
+// mixed reports whether files have been rewritten since the set was marked.
+func (set *Set) mixed() bool { return !set.given().IsZero() && set.given().Before(set.Rewritten) }
+
+// intact reports whether nothing has been lost, deleted or changed since the set was marked. Only such
+// a set can stand in for another.
+func (set *Set) intact() bool { return set.Lost == 0 && !set.remnant && !set.mixed() }
 
 // lacks says what keeps the set from being complete for an objective, or "".
 func (set *Set) lacks(o *objectives.Objective) string {
@@ -193,19 +237,18 @@ func (set *Set) Lacks() string {
 	return ""
 }
 
-// Whole reports whether the set is complete, and none of it is lost.
-func (set *Set) Whole() bool { return set.Lost == 0 && set.Lacks() == "" }
+func (set *Set) whole() bool { return set.intact() && set.Lacks() == "" }
 
 // Finished returns when the set was completed, or else last written.
 func (set *Set) Finished() (at time.Time) {
 	for _, o := range set.judges {
-		when, _ := set.completed(o)
-		at = latest(at, when)
+		last, _ := set.completed(o)
+		at = latest(at, last.Finished)
 	}
 	return at
 }
 
-// Deleted returns when the deletion of the set began, or zero.
+// Deleted returns when the set was deleted, or zero.
 func (set *Set) Deleted() time.Time { return set.record.Deleted }
 
 // older orders sets by when they were finished and, among equals, by the numbers in their names.
@@ -235,6 +278,9 @@ func (s *Surveyor) One(ctx context.Context, all *objectives.Set, below string) (
 	}
 	dir, err := tree.Find(s.Namespace, path.Dir(top))
 	set := &Set{File: file, judges: judgesOf(all, top)}
+	if isPointer(set.judges, path.Base(top)) {
+		return nil, nil
+	}
 	// The markers are read before the files, so that they vouch for all that the walk sees.
 	err = errors.Join(err, s.Namespace.View(file.ID.Share(), func(v *namespace.View) error {
 		if err == nil {

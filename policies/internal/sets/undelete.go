@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"github.com/terracefs/terrace/namespace"
 )
@@ -12,6 +13,9 @@ import (
 // used again, and those of the files that were being written when they were deleted, and are gone.
 func (s *Surveyor) Undelete(f *Family, deleted *Set) (at string, missing []string, err error) {
 	name := path.Base(deleted.Path)
+	if rest := f.remains(deleted); slices.Contains(f.renamed, rest) {
+		return "", nil, fmt.Errorf("the rest of %s has been renamed; give that its name back first", name)
+	}
 	err = s.Namespace.Update(f.record.ID.Share(), func(tx *namespace.Tx) error {
 		for n := 1; ; n++ {
 			there, err := tx.Lookup(namespace.Cred{}, f.record.ID, name)
@@ -31,11 +35,11 @@ func (s *Surveyor) Undelete(f *Family, deleted *Set) (at string, missing []strin
 	return at, missing, err
 }
 
-// canRejoin reports whether a folder is the one that a set was deleted from, with nothing written since.
+// canRejoin reports whether a folder is the one that a set was deleted from, and has not been used anew.
 func (f *Family) canRejoin(deleted *Set, folder namespace.ID) bool {
 	for _, live := range f.Live {
 		if live.ID == folder {
-			return folder == deleted.record.Of && live.Last < deleted.record.ID
+			return folder == deleted.record.Of && (live.Files == 0 || f.remains(deleted) == live)
 		}
 	}
 	return false
@@ -48,6 +52,6 @@ func (s *Surveyor) Discard(f *Family, deleted *Set) error {
 
 // Needed reports whether a job would resume from a deleted set, as no newer one is whole.
 func (f *Family) Needed(deleted *Set) bool {
-	newest := f.NewestWhole()
-	return newest == deleted || f.remains(deleted) != nil && (newest == nil || older(newest, deleted) < 0)
+	newest, rest := f.NewestWhole(), f.remains(deleted)
+	return newest == deleted || rest != nil && rest.remnant && (newest == nil || older(newest, deleted) < 0)
 }
