@@ -77,13 +77,17 @@ func account(uid uint32) namespace.Cred {
 }
 
 // socketOwner finds the uid of the socket at one end of a connection within this machine.
-func socketOwner(end, other netip.AddrPort) (uint32, bool) {
-	if end.Addr().Is4() {
-		if uid, ok := scanSockets("/proc/net/tcp", procAddress(end, false), procAddress(other, false)); ok {
-			return uid, true
+func socketOwner(end, other netip.AddrPort) (uid uint32, ok bool) {
+	// The tables skip lines while other sockets come and go.
+	for try := 0; try < 8 && !ok; try++ {
+		if end.Addr().Is4() {
+			uid, ok = scanSockets("/proc/net/tcp", procAddress(end, false), procAddress(other, false))
+		}
+		if !ok {
+			uid, ok = scanSockets("/proc/net/tcp6", procAddress(end, true), procAddress(other, true))
 		}
 	}
-	return scanSockets("/proc/net/tcp6", procAddress(end, true), procAddress(other, true))
+	return uid, ok
 }
 
 // procAddress spells an address as /proc/net does: in words of the machine's byte order.

@@ -12,8 +12,13 @@ import (
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mover": main}) }
 
+// guardOnly is an mds of which only the check of the token is reached.
+type guardOnly struct{ api.MDS }
+
+func (guardOnly) VolumeAdmin() api.VolumeAdmin { return nil }
+
 func TestScripts(t *testing.T) {
-	mds := httptest.NewServer(api.Handler(nil, nil, "right")) // only its guard is reached
+	mds := httptest.NewServer(api.Handler(guardOnly{}, nil, "right"))
 	t.Cleanup(mds.Close)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",

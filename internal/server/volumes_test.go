@@ -162,7 +162,9 @@ func TestRemoveLooksAtTheCopyThatStays(t *testing.T) {
 	c.apply(alsoOnNAS)
 	c.Write("/ai/a", "gpu1", "bytes")
 	c.settle()
-	c.apply("objectives: []")
+	c.stop()
+	c.config.Mover.Enabled = false // or it may repair the copy in time
+	c.start()
 	c.settle()
 	c.Must(c.disks["nas"].Remove(ctx, c.Copy("/ai/a", "nas").Object))
 	result, err := c.client.RemoveVolumes(ctx, "gpu1")
@@ -216,8 +218,7 @@ func TestRemoveLeavesNothingBehind(t *testing.T) {
 	c.apply(alsoOnNAS)
 	c.Write("/ai/a", "gpu1", "garbage")
 	c.Write("/ai/a", "gpu1", "bytes")
-	_, err := c.client.Wait(ctx, "/ai/a", false, time.Minute)
-	c.Must(err)
+	testenv.Eventually(t, "the old version to go", func() bool { return c.Inode("/ai/a").Kept == nil && c.On("/ai/a") == "gpu1 nas" })
 	testenv.Eventually(t, "the pool", func() bool { return len(c.disks["gpu1"].IDs()) >= 10 })
 	id := c.Member("gpu1").ID
 	c.done(c.client.RemoveVolumes(ctx, "gpu1"))
@@ -343,7 +344,7 @@ func TestRestoreTakesInADiskThatWasReplacedAfterTheBackup(t *testing.T) {
 	defer archive.Close()
 	file := filepath.Join(dir, "backup")
 	_, err = backup.Save(file, archive)
-	c.Must(errors.Join(err, os.RemoveAll(filepath.Join(dir, "b"))))
+	c.Must(errors.Join(err, os.Rename(filepath.Join(dir, "b"), filepath.Join(dir, "pulled"))))
 	c.done(c.client.Replace(t.Context(), "b"))
 	id := c.Member("b").ID
 	c.stop()
