@@ -32,6 +32,12 @@ EXPORT {
 // and the empty local folder that it serves as Ganesha4Share. It skips the test as Ganesha does.
 func Ganesha4(t testing.TB) (address, folder string) {
 	t.Helper()
+	return Ganesha4At(t, loopback)
+}
+
+// Ganesha4At is Ganesha4 on one of this machine's addresses.
+func Ganesha4At(t testing.TB, host string) (address, folder string) {
+	t.Helper()
 	if _, err := exec.LookPath("ganesha.nfsd"); err != nil || os.Geteuid() != 0 {
 		Skip(t, "needs root and NFS-Ganesha, which `make test` installs")
 	}
@@ -39,8 +45,8 @@ func Ganesha4(t testing.TB) (address, folder string) {
 	config, log := filepath.Join(state, "ganesha.conf"), filepath.Join(state, "ganesha.log")
 	var port int
 	launch := func() *exec.Cmd {
-		port = FreePort(t, loopback)
-		if err := os.WriteFile(config, fmt.Appendf(nil, ganesha4Config, loopback, port, folder, Ganesha4Share), 0o600); err != nil {
+		port = FreePort(t, host)
+		if err := os.WriteFile(config, fmt.Appendf(nil, ganesha4Config, host, port, folder, Ganesha4Share), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		cmd := exec.Command("sh", "-c", ganeshaScript, "sh", config, log)
@@ -51,5 +57,5 @@ func Ganesha4(t testing.TB) (address, folder string) {
 		text, _ := os.ReadFile(log)
 		return bytes.Contains(text, []byte("NFS SERVER INITIALIZED"))
 	})
-	return net.JoinHostPort(loopback, strconv.Itoa(port)), folder
+	return net.JoinHostPort(host, strconv.Itoa(port)), folder
 }
