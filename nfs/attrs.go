@@ -154,9 +154,9 @@ func writeMountedOn(w *xdr.Writer, s *subject) {
 // writeOpenArguments lists what OPEN supports (RFC 9754, section 3), each as a set of values.
 func writeOpenArguments(w *xdr.Writer, _ *subject) {
 	for _, values := range [][]nfs4.Attr{
-		{1, 2, 3},    // access: read, write, both
-		{0, 1, 2, 3}, // deny: none, and the same
-		{3, 4, 5},    // wants: any delegation, none, cancel
+		{1, 2, 3},     // access: read, write, both
+		{0, 1, 2, 3},  // deny: none, and the same
+		{3, 4, 5, 21}, // wants: any delegation, none, cancel, a delegation in place of the open
 		{nfs4.ClaimNull, nfs4.ClaimPrevious, nfs4.ClaimDelegateCur, nfs4.ClaimFH, nfs4.ClaimDelegCurFH},
 		{nfs4.CreateUnchecked, nfs4.CreateGuarded, nfs4.CreateExclusive, nfs4.CreateExclusive41},
 	} {

@@ -33,17 +33,23 @@ func (c *compound) getAttr() error {
 	return nil
 }
 
+// lags reports whether a file's record may lack writes that the client must see. Even its own count
+// while no CLOSE is to come: it may be asking for another mount, or giving up its delegation.
+func (c *compound) lags(ino *namespace.Inode) bool {
+	return ino.Intent != nil && (c.data.Lags(ino, c.client) || c.state.Uncommitted(c.request, ino.ID))
+}
+
 // upToDate adds to a file's record the writes that the server has not seen, as far as it can learn
 // of them. It returns the attributes that may be reported.
 func (c *compound) upToDate(ino *namespace.Inode, attrs nfs4.Bitmap) (*namespace.Inode, nfs4.Bitmap, error) {
 	if ino.Type != namespace.Regular || attrs.And(contentAttrs).Empty() {
 		return ino, attrs, nil
 	}
-	if c.data.Lags(ino, c.client) {
+	if c.lags(ino) {
 		switch fresh, err := c.data.Refresh(ino.ID); {
 		case err == nil:
 			ino = fresh
-		case c.state.OpenForWriting(c.client, ino.ID):
+		case c.state.IsWriter(c.client, ino.ID):
 			// A writer would adopt too small a size, and append over what it had synced.
 			attrs = attrs.Without(contentAttrs)
 		case !later.Is(err):

@@ -106,12 +106,24 @@ func (c *compound) layoutCommit() error {
 	if err != nil {
 		return err
 	}
-	after, err := c.data.Committed(before.ID)
+	after, err := c.committed(before.ID)
 	grew := after != nil && after.Size != before.Size
 	if c.w.Bool(grew); grew {
 		c.w.Uint64(uint64(after.Size))
 	}
 	return err
+}
+
+// committed records a client's writes. Under a delegation nobody else has read between two of them,
+// so the object's word is enough. A late LAYOUTCOMMIT then does not change the file under a reader.
+func (c *compound) committed(id namespace.ID) (*namespace.Inode, error) {
+	if _, unseen := c.state.UnseenWriter(id); unseen {
+		if ino, err := c.data.Refresh(id); err == nil {
+			c.state.NoteCommit(c.request, id)
+			return ino, nil
+		}
+	}
+	return c.data.Committed(id)
 }
 
 func (c *compound) mayCommitLayout(ino *namespace.Inode, sid nfs4.StateID, reclaim bool) error {

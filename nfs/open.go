@@ -12,6 +12,7 @@ import (
 type openArgs struct {
 	access, deny nfs4.Share
 	want         uint32 // of delegations
+	xor          bool   // a delegation would do in place of the open
 	owner        string
 
 	create   bool
@@ -29,6 +30,7 @@ func (c *compound) readOpenArgs() (a openArgs) {
 	c.r.Uint32() // sessions have replaced the owner's sequence number
 	access := c.r.Uint32()
 	a.access, a.want, a.deny = nfs4.Share(access&0xff), access&nfs4.WantMask, nfs4.Share(c.r.Uint32())
+	a.xor = c.minor > 1 && access&nfs4.WantOpenXorDelegation != 0
 	c.r.Uint64() // and its client id
 	a.owner = c.r.String(nfs4.MaxOpaque)
 	if a.create = c.r.Bool(); a.create {
@@ -124,18 +126,25 @@ func (c *compound) open() error {
 		c.used(o.ino.ID)
 	}
 	c.current = cursor{id: o.ino.ID}
-	c.writeOpened(sid, &o)
-	c.writeDelegation(&a, o.ino)
+	d := c.delegate(&a, &o, sid)
+	c.writeOpened(sid, &o, d)
+	c.writeDelegation(&a, d)
 	return nil
 }
 
 // writeOpened encodes the results of OPEN that come before the delegation.
-func (c *compound) writeOpened(sid nfs4.StateID, o *opening) {
+func (c *compound) writeOpened(sid nfs4.StateID, o *opening, d state.Offer) {
 	const locksArePOSIX, mayNotifyLock = 0x04, 0x20
+	flags := uint32(locksArePOSIX | mayNotifyLock)
 	c.opened = true
-	c.writeStateID(sid)
+	if d.Alone { // the LAYOUTGET that follows names the current stateid
+		flags, c.current.stateID = flags|nfs4.OpenNoStateID, d.StateID
+		nfs4.AnonymousStateID.Write(c.w)
+	} else {
+		c.writeStateID(sid)
+	}
 	c.writeChange(o.change)
-	c.w.Uint32(locksArePOSIX | mayNotifyLock)
+	c.w.Uint32(flags)
 	o.set.Write(c.w)
 }
 
@@ -202,7 +211,8 @@ func (c *compound) permitOpen(a *openArgs, ino *namespace.Inode) error {
 		return err
 	}
 	if a.delegated() {
-		if err := c.state.CheckDelegation(c.client, ino.ID, a.delegation); err != nil {
+		opener, err := c.state.CheckDelegation(c.client, ino.ID, a.delegation)
+		if err != nil || opener.UID == c.cred().UID && a.access&^opener.Access == 0 {
 			return err
 		}
 	}
@@ -221,62 +231,13 @@ func (c *compound) prepareOpening(a *openArgs, o *opening) (err error) {
 	switch {
 	case o.size != nil:
 		err = c.data.Truncate(c.actor(), o.ino.ID, *o.size)
-	case !a.reclaim() && !a.delegated() && c.data.Lags(o.ino, c.client):
+	case !a.reclaim() && !a.delegated() && c.lags(o.ino):
 		_, err = c.data.Refresh(o.ino.ID)
 	}
 	if err == nil && !o.created { // it may have been removed, or opened, before the open was on record
 		o.ino, err = c.ns.Inode(o.ino.ID)
 	}
 	return err
-}
-
-// writeDelegation offers a delegation, if the client takes them and nobody else needs the file.
-func (c *compound) writeDelegation(a *openArgs, ino *namespace.Inode) {
-	const notWanted, contention, cancelled = 0, 1, 7
-	write := a.writes()
-	wanted := a.want < nfs4.WantNone && !a.delegated() && (a.want != nfs4.WantRead || !write)
-	if a.reclaim() {
-		write = a.reclaimed == nfs4.DelegateWrite
-		wanted = a.reclaimed == nfs4.DelegateRead || write && a.writes()
-	} else if c.data.Lags(ino, c.client) { // sealing may yet change its attributes
-		wanted = false
-	}
-	if wanted {
-		if sid, ok := c.state.Delegate(c.request, ino, write, a.reclaim()); ok {
-			c.writeGrantedDelegation(sid, write)
-			return
-		}
-	}
-	if a.want == 0 {
-		c.w.Uint32(uint32(nfs4.DelegateNone))
-		return
-	}
-	c.w.Uint32(uint32(nfs4.DelegateNoneExt))
-	switch a.want {
-	case nfs4.WantNone:
-		c.w.Uint32(notWanted)
-	case nfs4.WantCancel:
-		c.w.Uint32(cancelled)
-	default:
-		c.w.Uint32(contention)
-		c.w.Bool(false) // none will be pushed later
-	}
-}
-
-func (c *compound) writeGrantedDelegation(sid nfs4.StateID, write bool) {
-	const limitBySize = 1
-	if write {
-		c.w.Uint32(uint32(nfs4.DelegateWrite))
-	} else {
-		c.w.Uint32(uint32(nfs4.DelegateRead))
-	}
-	sid.Write(c.w)
-	c.w.Bool(false) // not recalled
-	if write {      // a space limit of zero makes the client flush on close
-		c.w.Uint32(limitBySize)
-		c.w.Uint64(0)
-	}
-	c.w.Fixed(make([]byte, 16)) // an ACE that allows nothing, so each user's rights are asked for
 }
 
 // openDowngrade narrows an open (section 18.18).
@@ -299,14 +260,4 @@ func (c *compound) close() error {
 	}
 	c.writeStateID(nfs4.InvalidStateID)
 	return c.state.Close(c.client, id, sid)
-}
-
-// delegReturn takes a delegation back (section 18.6).
-func (c *compound) delegReturn() error {
-	sid := c.readStateID()
-	id, err := c.file()
-	if err != nil {
-		return err
-	}
-	return c.state.ReturnDelegation(c.client, id, sid)
 }

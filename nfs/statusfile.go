@@ -111,7 +111,7 @@ func (c *compound) openStatus(a *openArgs) error {
 		return err
 	}
 	c.current = cursor{id: dir.ID | statusBit, statusFile: file}
-	c.writeOpened(sid, &opening{change: namespace.FolderChange{Before: dir.Change(), After: dir.Change()}})
+	c.writeOpened(sid, &opening{change: namespace.FolderChange{Before: dir.Change(), After: dir.Change()}}, state.Offer{})
 	c.w.Uint32(uint32(nfs4.DelegateNone))
 	return nil
 }

@@ -103,6 +103,15 @@ const (
 	WantCancel = 0x0500
 )
 
+// Further wishes in share_access (RFC 9754).
+const (
+	WantTimes             = 1 << 20
+	WantOpenXorDelegation = 1 << 21
+)
+
+// OpenNoStateID is the flag of an OPEN that has given a delegation in place of an open.
+const OpenNoStateID = 0x10
+
 // How an OPEN creates.
 const (
 	CreateUnchecked = iota

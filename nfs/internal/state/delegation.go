@@ -13,25 +13,60 @@ import (
 type delegation struct {
 	holding
 	recallable
+	opener Opener
 	write  bool
 	change uint64 // the file's change attribute when it was granted
 }
 
-// Delegate grants a delegation on a file that the client has just opened, if nobody else's use of
-// the file is in the way.
-func (t *Table) Delegate(req Request, ino *namespace.Inode, write, reclaim bool) (nfs4.StateID, bool) {
+// Opener is the user whose OPEN brought a delegation, and the access that they were allowed.
+type Opener struct {
+	UID    uint32
+	Access nfs4.Share
+}
+
+// DelegateRequest describes a delegation for a file that the client has just opened.
+type DelegateRequest struct {
+	Opener
+	Write, Reclaim bool
+	// Replaces, unless zero, is that open. The client can do without it (RFC 9754, section 4).
+	Replaces nfs4.StateID
+}
+
+// Offer is the delegation that comes with an OPEN. Its Kind may be nfs4.DelegateNone.
+type Offer struct {
+	Kind    nfs4.Delegation
+	StateID nfs4.StateID
+	// Alone says that it has taken the place of the open.
+	Alone bool
+}
+
+// Delegate grants a delegation, if nobody else's use of the file is in the way.
+func (t *Table) Delegate(req Request, ino *namespace.Inode, want DelegateRequest) Offer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c, f := req.Session.Client, t.files[ino.ID]
 	if f == nil || c.expired || c.delegations >= maxDelegations || c.revoked > 0 || c.callbackSession() == nil ||
-		t.grace.active() && !reclaim || f.contended(c, write) {
-		return nfs4.StateID{}, false
+		t.grace.active() && !want.Reclaim || f.contended(c, want.Write) {
+		return Offer{}
 	}
-	d := &delegation{recallable: recallable{granted: req}, write: write, change: ino.Change()}
+	d := &delegation{recallable: recallable{granted: req}, write: want.Write, change: ino.Change(), opener: want.Opener}
 	t.hold(c, f, d)
 	f.delegations = append(f.delegations, d)
 	c.delegations++
-	return d.advance(), true
+	granted := Offer{Kind: d.kind(), StateID: d.advance()}
+	// An open that the client knew before, or that denies others something, must stay.
+	if o, err := lookup[*open](t, c, f.id, want.Replaces); err == nil && o.id.Seq == 1 && o.deny == 0 {
+		granted.Alone = true
+		t.dropOpen(o) // for a writer, this starts the wait that ends in a recall and the seal
+	}
+	return granted
+}
+
+func (d *delegation) kind() nfs4.Delegation {
+	if d.write {
+		return nfs4.DelegateWrite
+	}
+	return nfs4.DelegateRead
 }
 
 func (f *file) contended(c *Client, write bool) bool {
@@ -54,11 +89,14 @@ func (t *Table) Delegated() (ids []namespace.ID) {
 }
 
 // CheckDelegation verifies the stateid with which a client turns a local open into a real one.
-func (t *Table) CheckDelegation(c *Client, id namespace.ID, sid nfs4.StateID) error {
+func (t *Table) CheckDelegation(c *Client, id namespace.ID, sid nfs4.StateID) (Opener, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	_, err := lookup[*delegation](t, c, id, sid)
-	return err
+	d, err := lookup[*delegation](t, c, id, sid)
+	if err != nil {
+		return Opener{}, err
+	}
+	return d.opener, nil
 }
 
 // ReturnDelegation takes a delegation back (section 18.6).

@@ -22,7 +22,9 @@ type layout struct {
 	recallable
 	Layout
 	read      bool
-	lastGrant uint32 // the stateid's sequence number at that time
+	lastGrant uint32    // the stateid's sequence number at that time
+	writable  time.Time // since when it has allowed writing
+	committed Request   // the last LAYOUTCOMMIT with no open behind it
 	// exclusive marks a recall during which nobody is granted a layout on the file.
 	exclusive bool
 }
@@ -115,6 +117,9 @@ func (t *Table) GrantLayout(req Request, id namespace.ID, sid nfs4.StateID, writ
 		if !slices.ContainsFunc(copies, func(c namespace.Copy) bool { return c.Object == old.Object }) {
 			named = append(named, old)
 		}
+	}
+	if write && !l.Write {
+		l.writable = time.Now().Round(0)
 	}
 	l.Copies, l.Write, l.read, l.granted = named, l.Write || write, l.read || !write, req
 	l.lastGrant = l.advance().Seq

@@ -126,12 +126,18 @@ func (t *Table) dropOpen(o *open) {
 	t.tidy(o.file, o.writes())
 }
 
-// OpenForWriting reports whether a client has a file open for writing.
-func (t *Table) OpenForWriting(c *Client, id namespace.ID) bool {
+// IsWriter reports whether a client holds an open, a delegation or a layout for writing a file.
+func (t *Table) IsWriter(c *Client, id namespace.ID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.files[id]
-	return f != nil && slices.ContainsFunc(f.opens, func(o *open) bool { return o.client == c && o.writes() })
+	return f != nil && (f.openForWriting(c) ||
+		slices.ContainsFunc(f.delegations, func(d *delegation) bool { return d.client == c && d.write }) ||
+		slices.ContainsFunc(f.layouts, func(l *layout) bool { return l.client == c && l.Write }))
+}
+
+func (f *file) openForWriting(c *Client) bool {
+	return slices.ContainsFunc(f.opens, func(o *open) bool { return o.client == c && o.writes() })
 }
 
 // Special reports whether a stateid stands for no open at all.
