@@ -40,7 +40,7 @@ var yes, no = word(1), word(0)
 
 // attrEncoders has an entry for each attribute that can be read (RFC 8881, section 5).
 var attrEncoders = [...]attrEncoder{
-	nfs4.AttrSupportedAttrs: func(w *xdr.Writer, s *subject) { supportedAttrs[s.minor].Write(w) },
+	nfs4.AttrSupportedAttrs: func(w *xdr.Writer, s *subject) { s.server.supported(s.minor).Write(w) },
 	nfs4.AttrType:           func(w *xdr.Writer, s *subject) { w.Uint32(uint32(s.Type)) },
 	nfs4.AttrFHExpireType:   word(0), // persistent
 	nfs4.AttrChange:         func(w *xdr.Writer, s *subject) { w.Uint64(s.Change()) },
@@ -100,7 +100,8 @@ var attrEncoders = [...]attrEncoder{
 }
 
 var (
-	writeOnlyAttrs = nfs4.NewBitmap(nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet)
+	delegatedAttrs = nfs4.NewBitmap(nfs4.AttrTimeDelegAccess, nfs4.AttrTimeDelegModify)
+	writeOnlyAttrs = nfs4.NewBitmap(nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet).Or(delegatedAttrs)
 	settableAttrs  = nfs4.NewBitmap(nfs4.AttrSize, nfs4.AttrMode, nfs4.AttrOwner, nfs4.AttrOwnerGroup,
 		nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet)
 	usageAttrs = nfs4.NewBitmap(nfs4.AttrFilesAvail, nfs4.AttrFilesFree, nfs4.AttrFilesTotal,
@@ -123,6 +124,13 @@ func init() {
 	supportedAttrs[2] = nfs4.NewBitmap(all...)
 	supportedAttrs[1] = supportedAttrs[2].Without(
 		nfs4.NewBitmap(nfs4.AttrChangeAttrType, nfs4.AttrXattrSupport, nfs4.AttrOpenArguments))
+}
+
+func (s *Server) supported(minor uint32) nfs4.Bitmap {
+	if minor > 1 && s.opts.DelegateTimes {
+		return supportedAttrs[minor].Or(delegatedAttrs)
+	}
+	return supportedAttrs[minor]
 }
 
 // writeID spells a uid or gid in decimal, which Linux takes without an id mapper.
@@ -152,11 +160,15 @@ func writeMountedOn(w *xdr.Writer, s *subject) {
 }
 
 // writeOpenArguments lists what OPEN supports (RFC 9754, section 3), each as a set of values.
-func writeOpenArguments(w *xdr.Writer, _ *subject) {
+func writeOpenArguments(w *xdr.Writer, s *subject) {
+	wants := []nfs4.Attr{3, 4, 5, 21} // any delegation, none, cancel, a delegation in place of the open
+	if s.server.opts.DelegateTimes {
+		wants = append(wants, 20)
+	}
 	for _, values := range [][]nfs4.Attr{
-		{1, 2, 3},     // access: read, write, both
-		{0, 1, 2, 3},  // deny: none, and the same
-		{3, 4, 5, 21}, // wants: any delegation, none, cancel, a delegation in place of the open
+		{1, 2, 3},    // access: read, write, both
+		{0, 1, 2, 3}, // deny: none, and the same
+		wants,
 		{nfs4.ClaimNull, nfs4.ClaimPrevious, nfs4.ClaimDelegateCur, nfs4.ClaimFH, nfs4.ClaimDelegCurFH},
 		{nfs4.CreateUnchecked, nfs4.CreateGuarded, nfs4.CreateExclusive, nfs4.CreateExclusive41},
 	} {
@@ -167,7 +179,7 @@ func writeOpenArguments(w *xdr.Writer, _ *subject) {
 // subjectFor prepares to encode the wanted attributes of files in the current share. It returns
 // those that will be encoded.
 func (c *compound) subjectFor(want nfs4.Bitmap) (*subject, nfs4.Bitmap, error) {
-	if !want.And(writeOnlyAttrs).Empty() {
+	if !want.And(writeOnlyAttrs).And(c.supported(c.minor)).Empty() {
 		return nil, want, nfs4.ErrInval
 	}
 	s := &subject{server: c.Server, minor: c.minor, statusFile: c.current.statusFile}

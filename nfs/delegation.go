@@ -10,7 +10,8 @@ func (c *compound) delegate(a *openArgs, o *opening, open nfs4.StateID) state.Of
 	req := state.DelegateRequest{Opener: state.Opener{UID: c.cred().UID, Access: a.access}, Write: a.writes(), Reclaim: a.reclaim()}
 	switch {
 	case a.reclaim():
-		if req.Write = a.reclaimed == nfs4.DelegateWrite; a.reclaimed != nfs4.DelegateRead && (!req.Write || !a.writes()) {
+		req.Write = a.reclaimed == nfs4.DelegateWrite || a.reclaimed == nfs4.DelegateWriteTimes
+		if a.reclaimed == nfs4.DelegateNone || a.reclaimed == nfs4.DelegateNoneExt || req.Write && !a.writes() {
 			return state.Offer{}
 		}
 	case a.want >= nfs4.WantNone, a.want == nfs4.WantRead && a.writes(), a.delegated(),
@@ -21,6 +22,8 @@ func (c *compound) delegate(a *openArgs, o *opening, open nfs4.StateID) state.Of
 		// database is, gains more from keeping it than from saving a CLOSE.
 		req.Replaces = open
 	}
+	// Only an owner may set times. A reader has none to keep, since reading does not change atime.
+	req.Times = c.opts.DelegateTimes && a.times && req.Write && req.UID == o.ino.UID
 	return c.state.Delegate(c.request, o.ino, req)
 }
 

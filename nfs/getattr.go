@@ -42,7 +42,7 @@ func (c *compound) lags(ino *namespace.Inode) bool {
 // upToDate adds to a file's record the writes that the server has not seen, as far as it can learn
 // of them. It returns the attributes that may be reported.
 func (c *compound) upToDate(ino *namespace.Inode, attrs nfs4.Bitmap) (*namespace.Inode, nfs4.Bitmap, error) {
-	if ino.Type != namespace.Regular || attrs.And(contentAttrs).Empty() {
+	if ino.Type != namespace.Regular || attrs.And(contentAttrs).Empty() && (!c.opts.DelegateTimes || !attrs.Has(nfs4.AttrTimeAccess)) {
 		return ino, attrs, nil
 	}
 	if c.lags(ino) {
@@ -56,21 +56,33 @@ func (c *compound) upToDate(ino *namespace.Inode, attrs nfs4.Bitmap) (*namespace
 			c.opts.Log.Warn("reporting a size that may be out of date", "file", ino.ID, "error", err)
 		}
 	}
+	ino, err := c.withHoldersCache(ino)
+	return ino, attrs, err
+}
+
+// withHoldersCache adds what only the holder of a write delegation knows. That sets the size and the
+// times for good when it arrives.
+func (c *compound) withHoldersCache(ino *namespace.Inode) (*namespace.Inode, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, holderWait)
 	defer cancel()
-	cached, ok := c.state.AskHolder(ctx, c.client, ino.ID)
-	if !ok || !cached.Changed && cached.Size <= uint64(ino.Size) {
-		return ino, attrs, nil
+	cached, err := c.state.AskHolder(ctx, c.client, ino.ID)
+	if cached == nil {
+		return ino, err
 	}
-	// The holder has writes in its cache. They set the size and mtime for good when they arrive.
-	ino, err := c.ns.Change(ino.ID, func(tx *namespace.Tx, ino *namespace.Inode) error {
-		ino.Touch(tx.Now)
-		return nil
-	})
-	if err == nil {
+	if cached.Changed || cached.Size > uint64(ino.Size) {
+		ino, err = c.ns.Change(ino.ID, func(tx *namespace.Tx, ino *namespace.Inode) error {
+			ino.Touch(tx.Now)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
 		ino.Size, ino.Mtime = int64(min(cached.Size, maxFileSize)), ino.Ctime
 	}
-	return ino, attrs, err
+	if cached.HasTimes {
+		ino.Atime, ino.Mtime = clampTime(cached.Atime, ino.Atime), clampTime(cached.Mtime, ino.Mtime)
+	}
+	return ino, nil
 }
 
 // verify goes on only if some attributes have the given values (section 18.31).

@@ -12,6 +12,7 @@ import (
 type openArgs struct {
 	access, deny nfs4.Share
 	want         uint32 // of delegations
+	times        bool   // the client would keep the file's times
 	xor          bool   // a delegation would do in place of the open
 	owner        string
 
@@ -30,6 +31,7 @@ func (c *compound) readOpenArgs() (a openArgs) {
 	c.r.Uint32() // sessions have replaced the owner's sequence number
 	access := c.r.Uint32()
 	a.access, a.want, a.deny = nfs4.Share(access&0xff), access&nfs4.WantMask, nfs4.Share(c.r.Uint32())
+	a.times = c.minor > 1 && access&nfs4.WantTimes != 0
 	a.xor = c.minor > 1 && access&nfs4.WantOpenXorDelegation != 0
 	c.r.Uint64() // and its client id
 	a.owner = c.r.String(nfs4.MaxOpaque)
@@ -46,7 +48,7 @@ func (c *compound) readOpenArgs() (a openArgs) {
 	case nfs4.ClaimNull, nfs4.ClaimDelegatePrev:
 		a.name = c.readName()
 	case nfs4.ClaimPrevious:
-		a.reclaimed = nfs4.Delegation(c.r.Enum(uint32(nfs4.DelegateNoneExt)))
+		a.reclaimed = nfs4.Delegation(c.r.Enum(uint32(nfs4.DelegateWriteTimes)))
 	case nfs4.ClaimDelegateCur:
 		a.delegation, a.name = c.readStateID(), c.readName()
 	case nfs4.ClaimDelegCurFH:

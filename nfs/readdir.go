@@ -79,7 +79,7 @@ func (l listing) write(entries iter.Seq[namespace.Entry], inode func(namespace.I
 		}
 		// Leaving out what may be out of date makes the client ask for it, if it cares.
 		attrs := l.attrs
-		if l.lags(l.subject.Inode) {
+		if l.lags(l.subject.Inode) || l.opts.DelegateTimes && l.state.TimesAreElsewhere(l.client, e.File) {
 			attrs = attrs.Without(contentAttrs)
 		}
 		start := l.w.Len()

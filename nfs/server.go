@@ -60,6 +60,9 @@ type Options struct {
 	Observer  Observer // may be nil
 	Steward   Steward  // if nil, there are no quotas on bytes and no status files
 	Lease     time.Duration
+	// DelegateTimes lets the holder of a write delegation keep the file's times. That saves a round
+	// trip for each utimes(2), but a time so set can be lost: see docs/nfs.md.
+	DelegateTimes bool
 	// Tick and Settle are for tests, and mean what they do in policies.Timing.
 	Tick, Settle time.Duration
 	Owners       tiers.OwnerRange

@@ -20,13 +20,15 @@ type newAttrs struct {
 	err error
 }
 
-func (c *compound) readNewAttrs() newAttrs {
+func (c *compound) readNewAttrs() newAttrs { return c.readAttrsAmong(settableAttrs) }
+
+func (c *compound) readAttrsAmong(allowed nfs4.Bitmap) newAttrs {
 	a := newAttrs{set: nfs4.ReadBitmap(c.r)}
 	r := xdr.NewReader(c.r.Opaque(rpc.MaxRecord))
 	switch {
-	case !a.set.Without(supportedAttrs[c.minor]).Empty():
+	case !a.set.Without(c.supported(c.minor)).Empty():
 		a.err = nfs4.ErrAttrNotSupp
-	case !a.set.Without(settableAttrs).Empty():
+	case !a.set.Without(allowed).Empty():
 		a.err = nfs4.ErrInval
 	default:
 		for attr := range a.set.All() {
@@ -53,8 +55,12 @@ func (a *newAttrs) read(r *xdr.Reader, attr nfs4.Attr) {
 	case nfs4.AttrOwnerGroup:
 		a.GID = a.readID(r)
 	case nfs4.AttrTimeAccessSet:
-		a.Atime = a.readTime(r)
+		a.Atime = a.readNewTime(r)
 	case nfs4.AttrTimeModifySet:
+		a.Mtime = a.readNewTime(r)
+	case nfs4.AttrTimeDelegAccess:
+		a.Atime = a.readTime(r)
+	case nfs4.AttrTimeDelegModify:
 		a.Mtime = a.readTime(r)
 	}
 }
@@ -68,10 +74,14 @@ func (a *newAttrs) readID(r *xdr.Reader) *uint32 {
 	return new(uint32(id))
 }
 
-func (a *newAttrs) readTime(r *xdr.Reader) *namespace.NewTime {
+func (a *newAttrs) readNewTime(r *xdr.Reader) *namespace.NewTime {
 	if clients := r.Bool(); !clients {
 		return &namespace.NewTime{Now: true}
 	}
+	return a.readTime(r)
+}
+
+func (a *newAttrs) readTime(r *xdr.Reader) *namespace.NewTime {
 	t, ok := nfs4.ReadTime(r)
 	if !ok {
 		a.err = nfs4.ErrInval
@@ -81,7 +91,7 @@ func (a *newAttrs) readTime(r *xdr.Reader) *namespace.NewTime {
 
 // setAttr changes a file's attributes (RFC 8881, section 18.30).
 func (c *compound) setAttr() error {
-	sid, attrs := c.readStateID(), c.readNewAttrs()
+	sid, attrs := c.readStateID(), c.readAttrsAmong(settableAttrs.Or(delegatedAttrs))
 	id, err := c.mutable()
 	if err != nil {
 		return err
@@ -89,6 +99,9 @@ func (c *compound) setAttr() error {
 	ino, err := c.ns.Inode(id)
 	if err == nil {
 		err = attrs.err
+	}
+	if err == nil && !attrs.set.And(delegatedAttrs).Empty() {
+		return c.setDelegatedTimes(ino, sid, &attrs)
 	}
 	if err == nil {
 		err = c.permitSetAttr(ino, sid, &attrs)

@@ -61,6 +61,8 @@ const (
 	AttrSuppAttrExclCreat Attr = 75
 	AttrChangeAttrType    Attr = 79
 	AttrXattrSupport      Attr = 82
+	AttrTimeDelegAccess   Attr = 84
+	AttrTimeDelegModify   Attr = 85
 	AttrOpenArguments     Attr = 86
 )
 
@@ -104,6 +106,14 @@ func (b Bitmap) Empty() bool { return b == Bitmap{} }
 
 // And returns the attributes that are in both sets.
 func (b Bitmap) And(o Bitmap) Bitmap { return b.Without(b.Without(o)) }
+
+// Or returns the attributes that are in either set.
+func (b Bitmap) Or(o Bitmap) Bitmap {
+	for i := range b {
+		b[i] |= o[i]
+	}
+	return b
+}
 
 // Without returns the attributes that are not in the other set.
 func (b Bitmap) Without(o Bitmap) Bitmap {

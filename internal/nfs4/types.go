@@ -140,6 +140,9 @@ const (
 	DelegateRead
 	DelegateWrite
 	DelegateNoneExt
+	// The holder of these also keeps the file's atime, or its atime and mtime (RFC 9754, section 5).
+	DelegateReadTimes
+	DelegateWriteTimes
 )
 
 // The kinds of lock. The last two say that the caller would wait.

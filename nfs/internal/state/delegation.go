@@ -15,6 +15,7 @@ type delegation struct {
 	recallable
 	opener Opener
 	write  bool
+	times  bool   // its holder keeps the file's times
 	change uint64 // the file's change attribute when it was granted
 }
 
@@ -28,6 +29,8 @@ type Opener struct {
 type DelegateRequest struct {
 	Opener
 	Write, Reclaim bool
+	// Times, with Write, leaves the file's times to the client (RFC 9754, section 5).
+	Times bool
 	// Replaces, unless zero, is that open. The client can do without it (RFC 9754, section 4).
 	Replaces nfs4.StateID
 }
@@ -49,7 +52,7 @@ func (t *Table) Delegate(req Request, ino *namespace.Inode, want DelegateRequest
 		t.grace.active() && !want.Reclaim || f.contended(c, want.Write) {
 		return Offer{}
 	}
-	d := &delegation{recallable: recallable{granted: req}, write: want.Write, change: ino.Change(), opener: want.Opener}
+	d := &delegation{recallable: recallable{granted: req}, write: want.Write, times: want.Times, change: ino.Change(), opener: want.Opener}
 	t.hold(c, f, d)
 	f.delegations = append(f.delegations, d)
 	c.delegations++
@@ -63,7 +66,10 @@ func (t *Table) Delegate(req Request, ino *namespace.Inode, want DelegateRequest
 }
 
 func (d *delegation) kind() nfs4.Delegation {
-	if d.write {
+	switch {
+	case d.times:
+		return nfs4.DelegateWriteTimes
+	case d.write:
 		return nfs4.DelegateWrite
 	}
 	return nfs4.DelegateRead
@@ -182,46 +188,4 @@ func (t *Table) beginChange(c *Client, id namespace.ID, unlinks int) (done func(
 		f.changing, f.unlinking = f.changing-1, f.unlinking-unlinks
 		t.tidy(f, false)
 	}, nil
-}
-
-// Cached is what the holder of a write delegation believes of its file.
-type Cached struct {
-	// Changed says that it has moved the change attribute on from where it was at the grant.
-	Changed bool
-	Size    uint64
-}
-
-// AskHolder asks another client that holds a write delegation about the file (section 10.4.3).
-// If it does not answer, the delegation is recalled.
-func (t *Table) AskHolder(ctx context.Context, asker *Client, id namespace.ID) (cached Cached, ok bool) {
-	t.mu.Lock()
-	var d *delegation
-	if f := t.files[id]; f != nil && len(f.delegations) > 0 {
-		d = f.delegations[0]
-	}
-	ask := d != nil && d.write && d.client != asker && !d.recalled()
-	t.mu.Unlock()
-	if !ask {
-		return cached, false
-	}
-	want := nfs4.NewBitmap(nfs4.AttrChange, nfs4.AttrSize)
-	err := t.call(ctx, d.client, callback{
-		op: nfs4.CBGetAttr, after: d.granted,
-		args: func(w *xdr.Writer) {
-			w.Opaque(t.opts.Handle(id))
-			want.Write(w)
-		},
-		result: func(r *xdr.Reader) {
-			ok = nfs4.ReadBitmap(r).And(nfs4.Bitmap{1<<(nfs4.AttrSize+1) - 1}) == want
-			r.Uint32() // the length of the values
-			cached = Cached{r.Uint64() > d.change, r.Uint64()}
-		},
-	})
-	if err == nil && ok {
-		return cached, true
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	_ = t.recallDelegations(d.file, asker, false)
-	return Cached{}, false
 }
