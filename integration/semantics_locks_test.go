@@ -149,6 +149,7 @@ func (p pair) readDelegation(t *testing.T) {
 }
 
 func (p pair) writeDelegation(t *testing.T) {
+	succeeds(t, p.a.tryOpen("f", unix.O_RDONLY|unix.O_CREAT)) // a new file's delegation lasts under a second
 	f := p.a.open(t, "f", unix.O_RDWR|unix.O_CREAT)
 	equal(t, "whether locks are local", p.a.locksAreLocal(t, f, unix.F_WRLCK), true)
 	id, recalls := p.a.fileID(t, "f"), p.a.trace(t, "nfs4/nfs4_cb_recall")

@@ -34,6 +34,7 @@ func TestSemantics(t *testing.T) {
 		s.Apply(t, "{name: folder, path: /ai/folder, confine_to: scratch}")
 
 		t.Run("df", s.df)
+		t.Run("round trips", s.roundTrips)
 		t.Run("exports", func(t *testing.T) { s.run(t, nameChecks, dataChecks, rangeChecks, lockChecks) })
 		t.Run("folder volume", s.folderVolume)
 		t.Run("NFSv4.1", s.minorVersion1)
@@ -182,7 +183,8 @@ func (s semantics) reclaim(t *testing.T) {
 	a, b := p.a.open(t, "locked", unix.O_RDWR|unix.O_CREAT), p.b.open(t, "locked", unix.O_RDWR)
 	succeeds(t, lock(a, unix.F_WRLCK, 0, 10))
 	succeeds(t, lock(b, unix.F_WRLCK, 10, 10))
-	delegated := p.a.open(t, "delegated", unix.O_RDWR|unix.O_CREAT)
+	succeeds(t, p.a.tryOpen("delegated", unix.O_RDONLY|unix.O_CREAT)) // a new file's delegation lasts under a second
+	delegated := p.a.open(t, "delegated", unix.O_RDWR)
 	succeeds(t, lock(delegated, unix.F_WRLCK, 0, 0))
 	succeeds(t, delegated.Write(0, []byte("cached")))
 	p.b.put(t, "unlinked", []byte("nameless"))

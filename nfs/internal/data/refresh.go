@@ -105,7 +105,7 @@ func (m *Manager) refreshLocked(f *file, wrote bool) (*namespace.Inode, error) {
 	case !wrote && seen(info) == ino.Intent.Seen && info.Size == ino.Size:
 		return ino, nil
 	}
-	was := ino.Ctime
+	was, record := ino.Ctime, m.catchUpFor(f.id)
 	update := func(tx *namespace.Tx, ino *namespace.Inode) error {
 		// A crash can take unsynced writes from the object, or come between its truncation and the
 		// record's. A write through the mds since the stat would look the same.
@@ -113,7 +113,7 @@ func (m *Manager) refreshLocked(f *file, wrote bool) (*namespace.Inode, error) {
 			ino.Size, ino.Intent.Written = info.Size, true
 			ino.Touch(tx.Now)
 		}
-		catchUp(tx, ino, info, wrote)
+		record(tx, ino, info, wrote)
 		return nil
 	}
 	fresh, err := m.changeOpen(ino, update)
