@@ -34,6 +34,7 @@ type setup struct {
 	observer Observer
 	steward  Steward
 	tick     time.Duration
+	times    bool
 }
 
 // fixture is a server with one volume and no policies.
@@ -101,7 +102,7 @@ func (f *fixture) start() {
 	volumes.Settle(f.t.Context())
 	f.server, err = New(Options{
 		Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: newestVolume{volumes}, Observer: f.observer,
-		Steward: f.steward, Tick: f.tick, Lease: f.lease, Log: log,
+		Steward: f.steward, Tick: f.tick, DelegateTimes: f.times, Lease: f.lease, Log: log,
 	})
 	f.must(err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")

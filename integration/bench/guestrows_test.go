@@ -16,7 +16,7 @@ import (
 
 const (
 	guestFiles    = 48
-	checkpointMiB = 64
+	checkpointMiB = 32
 )
 
 // mounted is one side of the guest rows.
@@ -36,7 +36,7 @@ func TestGuestRows(t *testing.T) {
 		_, port, _ := net.SplitHostPort(address)
 		g.Run(t, "mkdir /peer; mount -t nfs -o vers=4.1,port="+port+" "+lab.Address+":"+testenv.Ganesha4Share+" /peer")
 		sides := []mounted{
-			{c.Mount(t, g, "/mnt"), "Terrace", func(dir string) { c.Wait(t, "/ai/"+dir) }},
+			{c.Mount(t, g, "/mnt", "nconnect=4"), "Terrace", func(dir string) { c.Wait(t, "/ai/"+dir) }},
 			{lab.Mount{Guest: g, Dir: "/peer"}, "Ganesha", func(string) {}},
 		}
 		for _, m := range sides {

@@ -50,6 +50,8 @@ type NFS struct {
 	Lease time.Duration
 	// OwnerIDs are the uids and gids reserved for backing files, which fencing cycles through.
 	OwnerIDs IDRange
+	// DelegateTimes lets a file's writer keep its times for as long as it has a delegation.
+	DelegateTimes bool
 }
 
 // IDRange runs from First to Last, both included.

@@ -45,7 +45,7 @@ func TestDefault(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := fmt.Sprintln(c.TokenPath(), c.Volumes[0].URL, c.NFS, c.APIURL(), c.Mover, c.RepairAfter, c.DeleteAfter, c.Shares)
-		want = want + "/admin.token " + want + "/volumes/local {127.0.0.1:2049 30s {2000000000 2099999999}} http://127.0.0.1:7049 " +
+		want = want + "/admin.token " + want + "/volumes/local {127.0.0.1:2049 30s {2000000000 2099999999} false} http://127.0.0.1:7049 " +
 			"{true 8} 10m0s 2h0m0s [{data [127.0.0.0/8 ::1/128] <nil> false true map[] 0 []}]\n"
 		if got != want {
 			t.Errorf("got  %swant %s", got, want)
@@ -114,9 +114,9 @@ func TestVolumes(t *testing.T) {
 }
 
 func TestSettings(t *testing.T) {
-	c := mustLoad(t, "delete_after: 0\nrepair_after: 1d\nmover: {enabled: off}\nbackup: {to: DISK}\nnfs: {owner_ids: 70000 - 79999}")
+	c := mustLoad(t, "delete_after: 0\nrepair_after: 1d\nmover: {enabled: off}\nbackup: {to: DISK}\nnfs: {owner_ids: 70000 - 79999, delegate_times: true}")
 	if c.DeleteAfter != 0 || c.RepairAfter != 24*time.Hour || c.Mover.Enabled || c.Backup.To != "disk" ||
-		c.Backup.Schedule.String() != "@hourly" || c.NFS.OwnerIDs != (IDRange{70000, 79999}) {
+		c.Backup.Schedule.String() != "@hourly" || c.NFS.OwnerIDs != (IDRange{70000, 79999}) || !c.NFS.DelegateTimes {
 		t.Errorf("got %+v", c)
 	}
 	for listen, want := range map[string]string{

@@ -67,9 +67,10 @@ func (p *parser) keys() yamlfile.Keys {
 		"data":       yamlfile.Into(&c.Data, p.path),
 		"objectives": yamlfile.Into(&c.Objectives, p.path),
 		"nfs": section(yamlfile.Keys{
-			"listen":    p.listen(&c.NFS.Listen, nfsPort),
-			"lease":     yamlfile.Into(&c.NFS.Lease, parseLease),
-			"owner_ids": yamlfile.Into(&c.NFS.OwnerIDs, parseIDRange),
+			"listen":         p.listen(&c.NFS.Listen, nfsPort),
+			"lease":          yamlfile.Into(&c.NFS.Lease, parseLease),
+			"owner_ids":      yamlfile.Into(&c.NFS.OwnerIDs, parseIDRange),
+			"delegate_times": yamlfile.Into(&c.NFS.DelegateTimes, yamlfile.Bool),
 		}),
 		"api": section(yamlfile.Keys{"listen": p.listen(&c.API.Listen, apiPort)}),
 		"mover": section(yamlfile.Keys{

@@ -1,6 +1,8 @@
 package nfs4client
 
 import (
+	"time"
+
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
@@ -15,6 +17,8 @@ type Callbacks struct {
 	LayoutRecall func(file Handle, layout nfs4.StateID, mode nfs4.IOMode) nfs4.Status
 	GetAttr      func(file Handle) (change uint64, size int64, status nfs4.Status)
 	NotifyLock   func(file Handle, owner string) nfs4.Status
+	// Times, unless nil, adds delegated times to GetAttr's answer.
+	Times func(file Handle) (atime, mtime time.Time)
 }
 
 func (cb Callbacks) serve(call *rpc.Request, w *xdr.Writer) rpc.Status {
@@ -61,8 +65,8 @@ func (cb Callbacks) run(op nfs4.Op, r *xdr.Reader, w *xdr.Writer) nfs4.Status {
 			return cb.LayoutRecall(file, sid, mode)
 		}
 	case op == nfs4.CBGetAttr && cb.GetAttr != nil:
-		if file, _ := readHandle(r), nfs4.ReadBitmap(r); r.Err() == nil {
-			return cb.answerGetAttr(file, w)
+		if file, want := readHandle(r), nfs4.ReadBitmap(r); r.Err() == nil {
+			return cb.answerGetAttr(file, want, w)
 		}
 	case op == nfs4.CBNotifyLock && cb.NotifyLock != nil:
 		if file, _, owner := readHandle(r), r.Uint64(), readString(r); r.Err() == nil {
@@ -89,14 +93,23 @@ func answerSequence(r *xdr.Reader, w *xdr.Writer) nfs4.Status {
 	return nfs4.OK
 }
 
-func (cb Callbacks) answerGetAttr(file Handle, w *xdr.Writer) nfs4.Status {
+func (cb Callbacks) answerGetAttr(file Handle, want nfs4.Bitmap, w *xdr.Writer) nfs4.Status {
 	change, size, status := cb.GetAttr(file)
-	if status == nfs4.OK {
-		nfs4.NewBitmap(nfs4.AttrChange, nfs4.AttrSize).Write(w)
-		w.Nested(func() {
-			w.Uint64(change)
-			w.Uint64(uint64(size))
-		})
+	if status != nfs4.OK {
+		return status
 	}
-	return status
+	sent, times := nfs4.NewBitmap(nfs4.AttrChange, nfs4.AttrSize), want.Has(nfs4.AttrTimeDelegModify) && cb.Times != nil
+	if times {
+		sent = sent.Or(nfs4.NewBitmap(nfs4.AttrTimeDelegAccess, nfs4.AttrTimeDelegModify))
+	}
+	sent.Write(w)
+	w.Nested(func() {
+		w.Uint64(change)
+		if w.Uint64(uint64(size)); times {
+			atime, mtime := cb.Times(file)
+			nfs4.WriteTime(w, atime)
+			nfs4.WriteTime(w, mtime)
+		}
+	})
+	return nfs4.OK
 }

@@ -63,10 +63,10 @@ type Opened struct {
 func readOpened(r *xdr.Reader) Opened {
 	const contention, resource = 1, 2
 	o := Opened{StateID: nfs4.ReadStateID(r), Change: readChange(r), Flags: r.Uint32(), Set: nfs4.ReadBitmap(r)}
-	switch o.Delegation = nfs4.Delegation(r.Enum(uint32(nfs4.DelegateNoneExt))); o.Delegation {
-	case nfs4.DelegateRead, nfs4.DelegateWrite:
+	switch o.Delegation = nfs4.Delegation(r.Enum(uint32(nfs4.DelegateWriteTimes))); o.Delegation {
+	case nfs4.DelegateRead, nfs4.DelegateWrite, nfs4.DelegateReadTimes, nfs4.DelegateWriteTimes:
 		o.DelegationID = nfs4.ReadStateID(r)
-		if r.Bool(); o.Delegation == nfs4.DelegateWrite {
+		if r.Bool(); o.Delegation == nfs4.DelegateWrite || o.Delegation == nfs4.DelegateWriteTimes {
 			r.Fixed(12) // the space limit
 		}
 		r.Fixed(12) // an ACE
