@@ -316,6 +316,9 @@ func (r *restorer) install(draft, database string) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
+	if err := kv.LinkLogs(database, aside); err != nil {
+		return err
+	}
 	if err := kv.SyncFolder(r.Config.Data); err != nil {
 		return err
 	}

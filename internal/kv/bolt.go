@@ -1,237 +1,269 @@
 package kv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"syscall"
-	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-const (
-	maxBatch = 2048
-	// Mapping far more than the file holds lets it grow without stopping readers.
-	mapSize = 64 << 30
-)
+const maxBatch = 2048
+
+var errDamaged = errors.New("the metadata is damaged; see `mds restore --help`")
 
 // BoltOptions are for tests.
 type BoltOptions struct {
 	// Failpoint runs at "commit" and "commit done", around each durable step. Its error goes to
-	// the batch's callers. It stands in for the disk, so nothing is synced.
+	// the batch's callers. It also runs before a "checkpoint": if it fails the one in Close, the
+	// files are left as by a power cut. It stands in for the disk, so nothing is synced.
 	Failpoint func(step string) error
+
+	logLimit int64
 }
 
-// Bolt is a Store in one bbolt file. Updates that arrive during a sync share the next one.
+// Bolt is a Store in a bbolt file, behind two logs that are used by turns. A commit is one write and
+// one sync of a log, shared by all the updates that arrived during the last. Its changes are read
+// from memory until that log is full, and a checkpoint has written them all to the bbolt file.
+//
+// Readers take no lock and wait for nothing. A store that was closed is the bbolt file alone.
 type Bolt struct {
-	db      *bbolt.DB
-	opts    BoltOptions
-	updates chan *update
-	closing chan struct{}
-	stopped chan struct{}
-	once    sync.Once
+	path   string
+	db     *bbolt.DB
+	opts   BoltOptions
+	state  atomic.Pointer[state] // the newest that is durable; nil once closed
+	broken atomic.Pointer[error] // set for good when a commit's outcome is unknown
 
-	// bbolt shows a commit to readers just before its last sync. A reader whose transaction is
-	// newer than durable therefore waits for committing.
-	durable    atomic.Int64
-	committing sync.RWMutex
-	broken     atomic.Pointer[error] // set for good when a commit's outcome is unknown
+	mu      sync.Mutex // guards the next two
+	queue   []*update
+	closed  bool
+	arrived chan struct{} // signals that they have changed
+	stopped chan struct{}
+	close   func() error
+
+	// The rest is the commit loop's.
+	writer     writer
+	logs       [2]logFile
+	current    int      // the log of the active layer
+	cramped    bool     // it could not grow
+	position   position // of the next record
+	checkpoint checkpoint
 }
 
 type update struct {
-	fn   func(Writer) error
-	err  error
-	done chan struct{}
+	fn    func(Writer) error // nil asks for the database to be made whole
+	whole *base              // the answer to that, which the caller releases
+	err   error
+	done  sync.WaitGroup
 }
 
 // OpenBolt opens or creates the store at path.
 func OpenBolt(path string, opts BoltOptions) (*Bolt, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
-		Timeout:         time.Millisecond,
-		InitialMmapSize: mapSize,
-		NoFreelistSync:  true,
-		FreelistType:    bbolt.FreelistMapType,
-		NoSync:          opts.Failpoint != nil,
-		NoGrowSync:      opts.Failpoint != nil,
-		NoStatistics:    true,
-	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		err = ErrLocked
-	}
-	if err != nil {
+	opts.logLimit = cmp.Or(opts.logLimit, logLimit)
+	b := &Bolt{path: path, opts: opts, arrived: make(chan struct{}, 1), stopped: make(chan struct{})}
+	var err error
+	if b.db, err = openDatabase(path, b.syncs()); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	b := &Bolt{
-		db: db, opts: opts,
-		updates: make(chan *update), closing: make(chan struct{}), stopped: make(chan struct{}),
+	base, err := openBase(b.db)
+	if err == nil {
+		b.state.Store(&state{base: base})
+		err = b.recover()
 	}
-	// A killed process may have left its last commit, or the file's name, in the page cache only.
-	if opts.Failpoint == nil {
-		if err := errors.Join(db.Sync(), SyncFolder(filepath.Dir(path))); err != nil {
-			return nil, errors.Join(err, db.Close())
-		}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), b.release())
 	}
-	b.durable.Store(b.visible())
+	b.close = sync.OnceValue(b.shutDown)
 	go b.commitLoop()
 	return b, nil
 }
 
-// SyncFolder makes the names in a folder durable.
-func SyncFolder(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
-
-// visible returns the id of the newest commit that readers see.
-func (b *Bolt) visible() (id int64) {
-	_ = b.db.View(func(tx *bbolt.Tx) error {
-		id = int64(tx.ID())
-		return nil
-	})
-	return id
-}
-
-func (b *Bolt) view(fn func(*bbolt.Tx) error) error {
-	err := b.db.View(func(tx *bbolt.Tx) error {
-		if int64(tx.ID()) > b.durable.Load() {
-			b.committing.RLock()
-			broken := b.broken.Load()
-			b.committing.RUnlock()
-			if broken != nil {
-				return *broken
-			}
-		}
-		return fn(tx)
-	})
-	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
-		return ErrClosed
-	}
-	return err
-}
-
-// View implements Store.
-func (b *Bolt) View(fn func(Reader) error) error {
-	return b.view(func(tx *bbolt.Tx) error { return fn(&boltTx{tx: tx}) })
-}
-
-// Snapshot implements Store.
-func (b *Bolt) Snapshot(w io.Writer) error {
-	return b.view(func(tx *bbolt.Tx) error {
-		_, err := tx.WriteTo(w)
-		return err
-	})
-}
-
-// Update implements Store.
-func (b *Bolt) Update(fn func(Writer) error) error {
-	u := &update{fn: fn, done: make(chan struct{})}
-	select {
-	case b.updates <- u:
-		<-u.done
-		return u.err
-	case <-b.closing:
-		return ErrClosed
-	}
-}
-
-// Close implements Store.
-func (b *Bolt) Close() error {
-	b.once.Do(func() { close(b.closing) })
-	<-b.stopped
-	return b.db.Close()
-}
-
-func (b *Bolt) commitLoop() {
-	defer close(b.stopped)
-	var batch []*update
-	for {
-		select {
-		case u := <-b.updates:
-			batch = b.gather(append(batch[:0], u))
-		case <-b.closing:
-			return
-		}
-		err := b.commit(batch)
-		// A failed update waits too: its verdict may rest on a neighbour's change.
-		for _, u := range batch {
-			if err != nil {
-				u.err = err
-			}
-			close(u.done)
-		}
-		clear(batch)
-	}
-}
-
-// gather adds the updates that are already waiting.
-func (b *Bolt) gather(batch []*update) []*update {
-	runtime.Gosched() // callers released by the last batch may be about to join
-	for len(batch) < maxBatch {
-		select {
-		case u := <-b.updates:
-			batch = append(batch, u)
-		default:
-			return batch
-		}
-	}
-	return batch
-}
-
-func (b *Bolt) commit(batch []*update) error {
-	if broken := b.broken.Load(); broken != nil {
-		return *broken
-	}
-	tx, err := b.db.Begin(true)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
-	w := &boltTx{tx: tx}
-	for _, u := range batch {
-		u.err = w.apply(u.fn)
-	}
-	if w.err != nil || !w.dirty {
-		return w.err
-	}
-	if err := b.failpoint("commit"); err != nil {
-		return err
-	}
-	if err := b.sync(tx); err != nil {
-		return err
-	}
-	return b.failpoint("commit done")
-}
-
-func (b *Bolt) sync(tx *bbolt.Tx) error {
-	b.committing.Lock()
-	defer b.committing.Unlock()
-	id := int64(tx.ID())
-	err := tx.Commit()
-	switch {
-	case err == nil:
-		b.durable.Store(id)
-	case b.visible() == id:
-		err = fmt.Errorf("the metadata disk failed during a commit; restart the mds: %w", err)
-		b.broken.Store(&err)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		err = fmt.Errorf("%w: %w", ErrFull, err)
-	}
-	return err
-}
+func (b *Bolt) syncs() bool { return b.opts.Failpoint == nil }
 
 func (b *Bolt) failpoint(step string) error {
 	if b.opts.Failpoint == nil {
 		return nil
 	}
 	return b.opts.Failpoint(step)
+}
+
+// View implements Store.
+func (b *Bolt) View(fn func(Reader) error) error {
+	if err := b.failure(); err != nil {
+		return err
+	}
+	s := b.state.Load()
+	for s != nil && !s.base.acquire() { // a checkpoint has just replaced it
+		s = b.state.Load()
+	}
+	if s == nil {
+		return ErrClosed
+	}
+	defer s.base.release()
+	return fn(s)
+}
+
+// Update implements Store.
+func (b *Bolt) Update(fn func(Writer) error) error { return b.submit(&update{fn: fn}) }
+
+// Snapshot implements Store. What it writes is a bbolt file that needs no log.
+func (b *Bolt) Snapshot(w io.Writer) error {
+	var u update
+	if err := b.submit(&u); err != nil {
+		return err
+	}
+	defer u.whole.release()
+	_, err := u.whole.tx.WriteTo(w)
+	return err
+}
+
+func (b *Bolt) submit(u *update) error {
+	u.done.Add(1)
+	b.mu.Lock()
+	if b.closed {
+		b.mu.Unlock()
+		return ErrClosed
+	}
+	if b.queue = append(b.queue, u); len(b.queue) == 1 {
+		b.signal()
+	}
+	b.mu.Unlock()
+	u.done.Wait()
+	return u.err
+}
+
+func (b *Bolt) signal() {
+	select {
+	case b.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// Close implements Store. If it fails, the logs stay and the next OpenBolt reads them.
+func (b *Bolt) Close() error { return b.close() }
+
+func (b *Bolt) shutDown() error {
+	b.mu.Lock()
+	b.closed = true
+	b.mu.Unlock()
+	b.signal()
+	<-b.stopped
+	err := b.makeWhole()
+	if err == nil {
+		err = removeLogs(b.path)
+	} else if _, powerCut := errors.AsType[injected](err); powerCut {
+		err = nil
+	}
+	return errors.Join(err, b.release())
+}
+
+// release closes the files, once the last reader has finished.
+func (b *Bolt) release() (err error) {
+	if s := b.state.Swap(nil); s != nil {
+		s.base.release()
+	}
+	for _, log := range b.logs {
+		if log.File != nil {
+			err = errors.Join(err, log.Close())
+		}
+	}
+	return errors.Join(err, b.db.Close())
+}
+
+func (b *Bolt) commitLoop() {
+	defer close(b.stopped)
+	var waiting []*update
+	for closed := false; !closed; {
+		select {
+		case o := <-b.checkpoint.done:
+			_ = b.endCheckpoint(o) // whoever needs its log tries again
+			continue
+		case <-b.arrived:
+		}
+		runtime.Gosched() // callers released by the last batch may be about to join
+		b.mu.Lock()
+		waiting, b.queue, closed = b.queue, waiting[:0], b.closed
+		b.mu.Unlock()
+		for rest := waiting; len(rest) > 0; {
+			rest = rest[b.serve(rest):]
+		}
+		clear(waiting)
+	}
+}
+
+// serve answers the first few of the updates, and returns how many.
+func (b *Bolt) serve(waiting []*update) (n int) {
+	if u := waiting[0]; u.fn == nil {
+		if u.err = b.makeWhole(); u.err == nil {
+			u.whole = b.state.Load().base
+			u.whole.acquire()
+		}
+		u.done.Done()
+		return 1
+	}
+	for n < min(len(waiting), maxBatch) && waiting[n].fn != nil {
+		n++
+	}
+	err := b.commit(waiting[:n])
+	// A failed update waits too: its verdict may rest on a neighbour's change.
+	for _, u := range waiting[:n] {
+		if err != nil {
+			u.err = err
+		}
+		u.done.Done()
+	}
+	return n
+}
+
+func (b *Bolt) commit(batch []*update) error {
+	if err := b.failure(); err != nil {
+		return err
+	}
+	var noRoom error // which is nothing to a batch that changes nothing
+	if b.cramped || b.logs[b.current].end >= b.opts.logLimit {
+		noRoom = b.turnLogs(false)
+		b.cramped = b.cramped && noRoom != nil
+	}
+	w := &b.writer
+	w.begin(b.state.Load())
+	for _, u := range batch {
+		u.err = w.apply(u.fn)
+	}
+	if w.record.empty() {
+		return nil
+	}
+	if noRoom != nil {
+		return noRoom
+	}
+	if err := b.failpoint("commit"); err != nil {
+		return err
+	}
+	if err := b.append(w.record); err != nil {
+		return err
+	}
+	b.state.Store(w.state)
+	return b.failpoint("commit done")
+}
+
+// append makes a record durable.
+func (b *Bolt) append(r record) error {
+	log := &b.logs[b.current]
+	r.seal(b.position)
+	err := log.write(r)
+	if errors.Is(err, ErrFull) {
+		b.cramped = log.end > 0 // the database and the other log may have room inside them
+		return err
+	}
+	if err == nil && b.syncs() {
+		err = log.sync()
+	}
+	if err != nil {
+		return b.fail(err)
+	}
+	b.position.Next++
+	return nil
 }

@@ -3,6 +3,7 @@ package kv
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -138,21 +139,35 @@ func TestFailedCommitChangesNothingAndPasses(t *testing.T) {
 	wantAll(t, b, "b=2")
 }
 
-// bbolt publishes a commit before its last sync.
-func TestReaderNeverSeesACommitWhoseSyncFailed(t *testing.T) {
-	b := open(t, filepath.Join(t.TempDir(), "db"), BoltOptions{})
-	before := b.durable.Load()
-	if err := b.Update(put("a", "1")); err != nil {
+func TestReaderNeitherWaitsForACommitNorSeesIt(t *testing.T) {
+	var b *Bolt
+	var during []string
+	b = open(t, filepath.Join(t.TempDir(), "db"), BoltOptions{Failpoint: func(step string) error {
+		if step == "commit" {
+			during = scan(t, b, "", "")
+		}
+		return nil
+	}})
+	if err := errors.Join(b.Update(put("a", "1")), b.Update(put("a", "2", "b", "3"))); err != nil {
 		t.Fatal(err)
 	}
-	b.durable.Store(before)
-	b.committing.Lock()
-	viewed := make(chan error)
-	go func() { viewed <- b.View(func(Reader) error { return nil }) }()
-	failure := errors.New("the sync failed")
-	b.broken.Store(&failure)
-	b.committing.Unlock()
-	if err := <-viewed; !errors.Is(err, failure) {
+	if !slices.Equal(during, []string{"a=1"}) {
+		t.Errorf("during the second commit a reader saw %q", during)
+	}
+}
+
+func TestReaderNeverSeesACommitWhoseSyncFailed(t *testing.T) {
+	b := open(t, filepath.Join(t.TempDir(), "db"), BoltOptions{})
+	unsyncable, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err = errors.Join(err, b.logs[0].Close()); err != nil {
+		t.Fatal(err)
+	}
+	b.logs[0].File = unsyncable
+	failure := b.Update(put("a", "1"))
+	if failure == nil {
+		t.Fatal("an update succeeded without its sync")
+	}
+	if err := b.View(func(Reader) error { return nil }); !errors.Is(err, failure) {
 		t.Errorf("the view returned %v", err)
 	}
 	if err := b.Update(put("b", "2")); !errors.Is(err, failure) {

@@ -15,12 +15,12 @@ import (
 
 func TestFullDiskRefusesChangesUntilItIsFreed(t *testing.T) {
 	dir := t.TempDir()
-	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=2m"); err != nil {
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=4m"); err != nil {
 		testenv.Skip(t, "mounting a small file system needs root: "+err.Error())
 	}
 	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
 	path, filler := filepath.Join(dir, "db"), filepath.Join(dir, "filler")
-	if err := os.WriteFile(filler, make([]byte, 1<<20), 0o600); err != nil {
+	if err := os.WriteFile(filler, make([]byte, 3<<20), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	b, value := open(t, path, BoltOptions{}), strings.Repeat("v", 10_000)

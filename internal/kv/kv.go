@@ -26,7 +26,7 @@ type Reader interface {
 	Scan(t Table, prefix, from []byte) iter.Seq2[[]byte, []byte]
 }
 
-// Writer changes the state, and reads its own changes. It keeps the slices that it is given.
+// Writer changes the state, and reads its own changes.
 type Writer interface {
 	Reader
 	// Put stores a value, which must not be empty.

@@ -1,0 +1,163 @@
+package kv
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+const (
+	// The file must never outgrow its mapping: to map it anew, bbolt waits until nobody reads, and
+	// the base always does. Each start leaves room for it to double.
+	minMapSize = 128 << 30
+	// Most keys rise, so pages that are nearly full seldom split again.
+	fillPercent = 0.9
+)
+
+var positionKey = []byte("log") // a bucket, and its one key
+
+func openDatabase(path string, sync bool) (*bbolt.DB, error) {
+	mapSize := int64(minMapSize)
+	if info, err := os.Stat(path); err == nil {
+		mapSize = max(mapSize, 2*info.Size())
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
+		Timeout:         time.Millisecond,
+		InitialMmapSize: int(mapSize),
+		MaxSize:         int(mapSize),
+		NoFreelistSync:  true,
+		FreelistType:    bbolt.FreelistMapType,
+		NoSync:          !sync,
+		NoGrowSync:      !sync,
+		NoStatistics:    true,
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		err = ErrLocked
+	}
+	return db, err
+}
+
+// position is what the database knows of its logs.
+type position struct {
+	Mark [markSize]byte // begins each record that belongs to this database
+	Next uint64         // the first record that it does not hold
+	// Whole is set if it may be opened without its logs: it was closed, or it is a snapshot.
+	Whole bool
+}
+
+// base is the database as one checkpoint left it. All readers share its transaction, in which
+// looking up keys changes nothing; one each would cost more than most of them read.
+type base struct {
+	tx      *bbolt.Tx
+	buckets [maxTables]*bbolt.Bucket
+	users   atomic.Int64 // the store itself is one, until the next checkpoint
+}
+
+func openBase(db *bbolt.DB) (*base, error) {
+	tx, err := db.Begin(false)
+	if err != nil {
+		return nil, err
+	}
+	b := &base{tx: tx}
+	for table := range b.buckets {
+		b.buckets[table] = tx.Bucket([]byte{byte(table)})
+	}
+	b.users.Store(1)
+	return b, nil
+}
+
+// acquire fails once the last user has gone.
+func (b *base) acquire() bool {
+	for n := b.users.Load(); n > 0; n = b.users.Load() {
+		if b.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *base) release() {
+	if b.users.Add(-1) == 0 {
+		_ = b.tx.Rollback() // it is open
+	}
+}
+
+func (b *base) get(table Table, key []byte) []byte {
+	if bucket := b.buckets[table]; bucket != nil {
+		return bucket.Get(key)
+	}
+	return nil
+}
+
+func (b *base) seek(table Table, from []byte) (c *bbolt.Cursor, key, value []byte) {
+	if bucket := b.buckets[table]; bucket != nil {
+		c = bucket.Cursor()
+		key, value = c.Seek(from)
+	}
+	return c, key, value
+}
+
+func (b *base) position() (p position, err error) {
+	bucket := b.tx.Bucket(positionKey)
+	if bucket == nil {
+		return position{Whole: true}, nil
+	}
+	return p, binary.Read(bytes.NewReader(bucket.Get(positionKey)), binary.BigEndian, &p)
+}
+
+// store writes a layer, which may be nil, to the database. It returns the new base once that is durable.
+func store(db *bbolt.DB, l *layer, p position) (_ *base, err error) {
+	defer func() {
+		if p := recover(); p != nil { // which is how bbolt reports a damaged page
+			err = fmt.Errorf("panic in a checkpoint: %v\n%s", p, debug.Stack())
+		}
+	}()
+	err = db.Update(func(tx *bbolt.Tx) error {
+		for table := 0; l != nil && table < maxTables; table++ {
+			if err := storeTable(tx, Table(table), l[table]); err != nil {
+				return err
+			}
+		}
+		bucket, err := tx.CreateBucketIfNotExists(positionKey)
+		if err != nil {
+			return err
+		}
+		encoded, _ := binary.Append(nil, binary.BigEndian, p) // it has a fixed size
+		return bucket.Put(positionKey, encoded)
+	})
+	if errors.Is(err, bolterrors.ErrMaxSizeReached) {
+		err = fmt.Errorf("%w: the database has outgrown its mapping; restart the mds", ErrFull)
+	}
+	if err != nil {
+		return nil, noteFull(err)
+	}
+	return openBase(db)
+}
+
+func storeTable(tx *bbolt.Tx, table Table, all *changes) error {
+	if all == nil {
+		return nil
+	}
+	bucket, err := tx.CreateBucketIfNotExists([]byte{byte(table)})
+	if err != nil {
+		return err
+	}
+	bucket.FillPercent = fillPercent
+	all.Scan(func(c change) bool {
+		if c.value() == nil {
+			err = bucket.Delete(c.key())
+		} else {
+			err = bucket.Put(c.key(), c.value())
+		}
+		return err == nil
+	})
+	return err
+}
