@@ -3,16 +3,18 @@
 #   mds validate objectives.yaml    checks this file
 #   mds apply objectives.yaml       puts it in force
 #
-# docs/objectives.md describes every key.
+# docs/objectives.md describes every key, and docs/jobs.md has whole examples.
 
 objectives:
   # Six nines take a copy on a NAS or in S3, or copies on two NVMe hosts.
   - name: everything-is-safe
     durability: 6
 
-  # - name: checkpoints-stay-with-their-writer
+  # - name: newest-checkpoints-stay-with-their-writer
   #   path: /data/runs/*/checkpoint-*
-  #   place_on: [writer, nas]
+  #   complete_when: trainer_state.json
+  #   newest: 2
+  #   place_on: writer
 
   # - name: finished-runs-leave-nvme
   #   path: /data/finished

@@ -25,6 +25,7 @@ shares:
   - name: data                  # mount -t nfs -o vers=4.2 127.0.0.1:/data /mnt
     # clients: [10.0.0.0/24]    # default: loopback only
     # root_squash: false        # default: true, except from loopback
+    # quota: {nvme: 10TiB, files: 50M}
 
 volumes:
   # Two folders, to try tiering with. They share one host, and a file counts as safe only with a
