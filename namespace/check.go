@@ -12,8 +12,10 @@ func (v *View) Check(report func(fault string)) {
 	c := checker{
 		View: v, report: report,
 		rows: make(map[kv.Table]int), usage: make(map[VolumeID]Usage), objects: make(map[uint64]bool),
+		live: make(map[uint64]Tally),
 	}
 	c.each(tInodes, func(k, _ []byte) { c.file(ID(uint64At(k, 0))) })
+	c.each(tPacks, func(k, _ []byte) { c.pack(uint64At(k, 0)) })
 	c.each(tReserved, func(k, _ []byte) { c.object(uint64At(k, 0), "the reservations") })
 	c.each(tXattrs, func(k, _ []byte) {
 		if id := ID(uint64At(k, 0)); c.r.Get(tInodes, idKey(id)) == nil {
@@ -30,6 +32,7 @@ type checker struct {
 	rows    map[kv.Table]int // how many keys the inodes call for
 	usage   map[VolumeID]Usage
 	objects map[uint64]bool
+	live    map[uint64]Tally // by pack
 }
 
 func (c *checker) faultf(format string, args ...any) { c.report(fmt.Sprintf(format, args...)) }
@@ -37,7 +40,7 @@ func (c *checker) faultf(format string, args ...any) { c.report(fmt.Sprintf(form
 // each visits the share's keys in a table.
 func (c *checker) each(t kv.Table, fn func(k, value []byte)) {
 	switch t {
-	case tOnVolume, tDue, tTimers, tGarbage, tUsage:
+	case tOnVolume, tDue, tTimers, tGarbage, tUsage, tDecayed:
 		for k, value := range c.r.Scan(t, shareKey(c.share), nil) {
 			fn(k, value)
 		}
@@ -53,7 +56,7 @@ func (c *checker) each(t kv.Table, fn func(k, value []byte)) {
 
 var indexNames = map[kv.Table]string{
 	tNames: "names", tCookies: "cookies", tLinks: "links", tOnVolume: "volume",
-	tDue: "due", tOpen: "open", tOrphans: "orphan", tTimers: "timer",
+	tDue: "due", tOpen: "open", tOrphans: "orphan", tTimers: "timer", tMembers: "pack member", tDecayed: "decayed pack",
 }
 
 func (c *checker) indexed(t kv.Table, k key, id ID) {
@@ -102,6 +105,10 @@ func (c *checker) file(id ID) {
 	for i, h := range objects {
 		c.object(h.object, fmt.Sprintf("inode %#x", id))
 		c.usage[h.volume] = c.usage[h.volume].Plus(Usage{Files: 1, Bytes: h.size})
+		if h.pack != 0 {
+			c.usage[h.volume] = c.usage[h.volume].Plus(Usage{Slack: -h.size})
+			c.member(ino, h, objects[:i])
+		}
 		if _, seen := h.in(objects[:i]); !seen {
 			c.indexed(tOnVolume, onVolumeKey(h.volume, id), id)
 		}

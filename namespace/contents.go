@@ -18,7 +18,7 @@ type Contents struct {
 	Safe bool
 }
 
-// Copy is an object on a volume.
+// Copy is an object on a volume, or a member of a pack there.
 type Copy struct {
 	Volume VolumeID
 	Object uint64
@@ -28,6 +28,7 @@ type Copy struct {
 	Owner uint32
 	// Damaged is set when the object was found missing, short or corrupt.
 	Damaged bool
+	Extent
 }
 
 // Intent records that a file's one copy may be written at any moment, without the mds seeing it.
@@ -114,10 +115,11 @@ func (ino *Inode) Recover(now time.Time) {
 }
 
 // retired returns a version as it is held once it is no longer current. The verdict on it lags
-// behind its copies, so a second good copy counts as safety too.
+// behind its copies, so a good copy on a second volume counts as safety too.
 func (c *Contents) retired() Contents {
 	version := *c
-	version.Safe = c.Safe || len(slices.DeleteFunc(slices.Clone(c.Copies), Copy.damaged)) > 1
+	good := slices.DeleteFunc(slices.Clone(c.Copies), Copy.damaged)
+	version.Safe = c.Safe || slices.ContainsFunc(good, func(other Copy) bool { return other.Volume != good[0].Volume })
 	return version
 }
 

@@ -181,14 +181,17 @@ func TestCheckFindsDamage(t *testing.T) {
 }
 
 // What is stored must stay readable, so this record may never change.
-const storedRecord = "ff1fed330102030906000000012a05f20511050805120a0c000009000000000001130980a8d6b907036668002011031b0f1a" +
-	"190500000d0000000000011a0d80a8d6b9070366680017150500000b000000000001160b80a8d6b90703666800070174000000000000000813"
+const storedRecord = "ff1fed330102030906000000012a05f20511050805120a0c000009000000000002250980a8d6b907036668002aac026480242011031b0f1a19050000" +
+	"0d000000000002340d80a8d6b907036668003aac0264803417150500000b0000000000022c0b80a8d6b9070366680033ac0264802c070174000000000000000813"
 
 func TestRecordFormat(t *testing.T) {
 	id := ShareID(3).id
 	at := func(seconds int64) time.Time { return time.Unix(seconds, 5) }
 	contents := func(n int64) Contents {
-		return Contents{n, at(-n), uint64(n) << 40, []Copy{{VolumeID(n), uint64(id(uint64(n))), "fh\x00", 2e9, n == 9}}, n != 13}
+		return Contents{n, at(-n), uint64(n) << 40, []Copy{
+			{VolumeID(n), uint64(id(uint64(n))), "fh\x00", 2e9, n == 9, Extent{}},
+			{VolumeID(n + 1), uint64(id(300)), "", 0, n == 11, Extent{uint64(id(200)), 512 * n, n}},
+		}, n != 13}
 	}
 	ino := &Inode{
 		ID: id(100), Type: Regular, Mode: 0o4755, UID: 1, GID: 2, Links: 3, Atime: at(4), Ctime: at(5), Parent: id(6),

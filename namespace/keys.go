@@ -28,6 +28,9 @@ const (
 	tTimers   kv.Table = 14 // share, timer, time, file
 	tSets     kv.Table = 15 // family → its record; family, set → the set's
 	tSurveys  kv.Table = 16 // share, time, family
+	tPacks    kv.Table = 17 // pack → its record
+	tMembers  kv.Table = 18 // pack, file
+	tDecayed  kv.Table = 19 // share, volume, decay, pack
 )
 
 var (

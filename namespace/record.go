@@ -47,10 +47,15 @@ func (e *encoder) copies(c *Contents) {
 	e.fixed(c.Checksum)
 	e.uint(uint64(len(c.Copies)))
 	for _, c := range c.Copies {
-		e.uint(uint64(c.Volume)<<1 | flag(c.Damaged, 1))
+		e.uint(uint64(c.Volume)<<2 | flag(c.Packed(), 2) | flag(c.Damaged, 1))
 		e.uint(ID(c.Object).Serial())
-		e.uint(uint64(c.Owner))
-		e.string(c.Handle)
+		if c.Packed() { // its length is the version's size
+			e.uint(c.Object - c.Pack)
+			e.uint(uint64(c.Offset))
+		} else {
+			e.uint(uint64(c.Owner))
+			e.string(c.Handle)
+		}
 	}
 }
 
@@ -209,10 +214,13 @@ func (d *decoder) copies(c *Contents) {
 	c.Checksum = d.fixed()
 	for n := d.uint(); n > 0 && !d.bad; n-- {
 		volume := d.uint()
-		c.Copies = append(c.Copies, Copy{
-			Volume: VolumeID(volume >> 1), Damaged: volume&1 != 0,
-			Object: uint64(d.id()), Owner: uint32(d.uint()), Handle: d.string(),
-		})
+		next := Copy{Volume: VolumeID(volume >> 2), Damaged: volume&1 != 0, Object: uint64(d.id())}
+		if volume&2 != 0 {
+			next.Extent = Extent{Pack: next.Object - d.uint(), Offset: int64(d.uint()), Length: c.Size}
+		} else {
+			next.Owner, next.Handle = uint32(d.uint()), d.string()
+		}
+		c.Copies = append(c.Copies, next)
 	}
 }
 

@@ -13,6 +13,9 @@ func (tx *Tx) Save(ino *Inode) error {
 	if ino.Type == Regular && ino.Size > 0 && len(ino.Copies) == 0 || ino.Intent != nil && len(ino.Copies) != 1 {
 		return fmt.Errorf("refusing to leave inode %#x with %d copies", ino.ID, len(ino.Copies))
 	}
+	if ino.Intent != nil && ino.Copies[0].Packed() {
+		return fmt.Errorf("refusing to open inode %#x for writing in a pack", ino.ID)
+	}
 	if ino.Kept != nil && len(ino.Kept.Copies) == 0 {
 		ino.Kept = nil
 	}
@@ -85,18 +88,20 @@ func (tx *Tx) bequeath(ino *Inode, to ID) error {
 	return tx.Save(heir)
 }
 
-// held is an object that a file names.
+// held is an object that a file names, or a member of a pack.
 type held struct {
 	volume VolumeID
 	object uint64
 	size   int64
+	pack   uint64
+	offset int64
 }
 
 func (ino *Inode) objects() []held {
 	var all []held
 	for version := range ino.Versions() {
 		for _, c := range version.Copies {
-			all = append(all, held{c.Volume, c.Object, version.Size})
+			all = append(all, held{c.Volume, c.Object, version.Size, c.Pack, c.Offset})
 		}
 	}
 	return all
@@ -125,8 +130,11 @@ func (tx *Tx) reindex(id ID, old, ino *Inode) error {
 		same++
 	}
 	for _, h := range before[same:] {
-		if !slices.Contains(after, h) {
-			tx.release(id, h, after)
+		if slices.Contains(after, h) {
+			continue
+		}
+		if err := tx.release(id, h, after); err != nil {
+			return err
 		}
 	}
 	for _, h := range after[same:] {
@@ -137,6 +145,10 @@ func (tx *Tx) reindex(id ID, old, ino *Inode) error {
 			return err
 		}
 	}
+	if old.Readership() != ino.Readership() {
+		same = 0
+	}
+	tx.noteReadership(ino, after[same:])
 	return nil
 }
 
@@ -148,19 +160,30 @@ func (h held) in(list []held) (object, volume bool) {
 	return object, volume
 }
 
-func (tx *Tx) release(id ID, h held, remaining []held) {
+func (tx *Tx) release(id ID, h held, remaining []held) error {
 	tx.count(h.volume, Usage{Files: -1, Bytes: -h.size})
 	resized, stillOnVolume := h.in(remaining)
 	tx.mark(tOnVolume, onVolumeKey(h.volume, id), true, stillOnVolume)
+	if h.pack != 0 {
+		tx.count(h.volume, Usage{Slack: h.size})
+		tx.mark(tMembers, inPackKey(h.pack, id), true, inPack(remaining, h.pack))
+		return tx.countMember(h, -1)
+	}
 	if !resized && !tx.moving[h.object] {
 		tx.discard(Garbage{Volume: h.volume, Object: h.object, Since: tx.Now, Size: h.size, File: id})
 	}
+	return nil
 }
 
 func (tx *Tx) acquire(id ID, h held, before []held) error {
 	tx.count(h.volume, Usage{Files: 1, Bytes: h.size})
 	resized, wasOnVolume := h.in(before)
 	tx.mark(tOnVolume, onVolumeKey(h.volume, id), wasOnVolume, true)
+	if h.pack != 0 {
+		tx.count(h.volume, Usage{Slack: -h.size})
+		tx.mark(tMembers, inPackKey(h.pack, id), inPack(before, h.pack), true)
+		return tx.countMember(h, 1)
+	}
 	if resized || tx.moving[h.object] {
 		return nil
 	}

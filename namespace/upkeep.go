@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"cmp"
 	"errors"
 	"time"
 )
@@ -67,13 +68,13 @@ func (ino *Inode) MarkDamaged(object uint64, now time.Time) bool {
 }
 
 // Objects calls fn with every object that the share has on record: reserved, named by a file, or
-// garbage. It reads the whole share.
+// garbage. It reads the whole share, and gives a pack once for each member.
 func (v *View) Objects(fn func(volume VolumeID, object uint64)) {
 	c := checker{View: v}
 	c.each(tInodes, func(k, record []byte) {
 		ino, _ := decodeInode(ID(uint64At(k, 0)), record) // Check reports a damaged one
 		for _, h := range ino.objects() {
-			fn(h.volume, h.object)
+			fn(h.volume, cmp.Or(h.pack, h.object))
 		}
 	})
 	c.each(tReserved, func(k, value []byte) { fn(VolumeID(uvarint(value)), uint64At(k, 0)) })

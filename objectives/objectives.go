@@ -52,6 +52,9 @@ type Objective struct {
 	// Durability and Availability are in nines. Zero asks for none.
 	Durability, Availability float64
 
+	// Pack asks for small files to be kept in packs. See PacksOn.
+	Pack bool
+
 	// Within is how long a file may fail the objective before it is overdue. Zero means for ever.
 	Within time.Duration
 	// Priority orders the backlog, the highest first. It lies within ±MaxPriority.
@@ -191,6 +194,7 @@ func (o *Objective) Asks() []string {
 	add(o.Durability > 0, "durability: %g", o.Durability)
 	add(o.Availability > 0, "availability: %g", o.Availability)
 	add(o.ReadSpeed > 0, "read_speed: %sB/s", humanize.SI(float64(o.ReadSpeed), ""))
+	add(o.Pack, "pack: true")
 	add(o.Within > 0, "within: %s", o.Within)
 	add(o.Priority != 0, "priority: %d", o.Priority)
 	add(o.Scheduled(), "schedule: %s", o.schedule)

@@ -106,7 +106,7 @@ func TestSelect(t *testing.T) {
 func TestMistakes(t *testing.T) {
 	for line, want := range map[string]string{
 		"place-on: nas":             `o.yaml:3: objectives.place-on: unknown key; did you mean "place_on"?`,
-		"pack: true":                "o.yaml:3: objectives.pack: not supported in this version; remove it",
+		"pack: maybe":               `o.yaml:3: objectives.pack: "maybe" is neither true nor false`,
 		"place_on: nvme, nas":       "write several as a list",
 		"confine_to: []":            "o.yaml:3: objectives.confine_to: is empty",
 		"path:":                     "o.yaml:3: objectives.path: is empty",

@@ -68,7 +68,7 @@ func (p *parser) objective(n *yamlfile.Node) *Objective {
 		n.Failf("%q %v", o.Name, err)
 	case o.spreadAt.Line != 0 && o.Copies == 0:
 		n.Failf("%q has spread without copies; add copies: 2", o.Name)
-	case len(o.selectors())+o.Copies == 0 && o.Durability+o.Availability == 0 && o.ReadSpeed == 0:
+	case len(o.selectors())+o.Copies == 0 && o.Durability+o.Availability == 0 && o.ReadSpeed == 0 && !o.Pack:
 		n.Failf("%q asks for nothing; add a key such as place_on, confine_to, copies or durability", o.Name)
 	}
 	return o
@@ -102,7 +102,7 @@ func (p *parser) keys(o *Objective) yamlfile.Keys {
 		"except_newest": yamlfile.Into(&o.ExceptNewest, yamlfile.Int(1, maxNewest)),
 		"complete_when": func(n *yamlfile.Node) { o.CompleteWhen = markers(n) },
 
-		"pack": nil,
+		"pack": yamlfile.Into(&o.Pack, yamlfile.Bool),
 	}
 }
 

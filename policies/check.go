@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -31,9 +32,10 @@ type finding struct {
 
 func (f *finding) doubts(c namespace.Copy) bool { return !slices.Contains(f.sound, c.Object) }
 
-func object(c namespace.Copy) tiers.Object { return tiers.Object{ID: c.Object, Handle: c.Handle} }
+func object(c namespace.Copy) tiers.Object { return stored.Object(c) }
 
-func (e *Engine) startCheck(c *check) {
+// startCheck shares a survey with the other checks of its batch.
+func (e *Engine) startCheck(c *check, survey *stored.Survey) {
 	e.queue.beginCheck(c.file)
 	e.spawn(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
@@ -42,7 +44,7 @@ func (e *Engine) startCheck(c *check) {
 		var failure error
 		for _, stays := range c.copies {
 			m := e.member(stays.Volume)
-			switch info, err := m.Volume.Stat(ctx, object(stays)); {
+			switch info, err := survey.Stat(ctx, m.Volume, object(stays)); {
 			case err == nil && info.Size == c.size:
 				found.sound = append(found.sound, stays.Object)
 			case err == nil, errors.Is(err, tiers.ErrNotFound):

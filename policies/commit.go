@@ -69,17 +69,19 @@ func (e *Engine) end(m *move, fn func() error) error {
 
 func (e *Engine) conclude(m *move, result job.Result) error {
 	why := failure{result.Fault, result.Error}
-	switch result.Fault {
-	case "":
+	switch {
+	case why.fault == "" && m.isPack():
+		return e.acceptPack(m, result)
+	case why.fault == "":
 		return e.accept(m, uint64(result.Checksum))
-	case job.Damaged:
+	case why.fault == job.Damaged && !m.isPack():
 		return e.suspectSource(m, why)
-	case job.Source:
+	case why.fault == job.Source:
 		e.suspect(m.source.Volume)
-	case job.Target, job.Full:
+	case why.fault == job.Target, why.fault == job.Full:
 		e.suspect(m.target)
 	}
-	if ino, err := e.ns.Inode(m.file); errors.Is(err, namespace.ErrStale) || err == nil && !m.wanted(ino) {
+	if !e.stillWanted(m) {
 		why = failure{}
 	}
 	return e.giveUp(m, e.opts.Timing.Settle, why)
@@ -103,15 +105,7 @@ func (e *Engine) accept(m *move, checksum uint64) error {
 		e.suspect(m.target)
 		return e.giveUp(m, 0, failure{job.Target, err.Error()})
 	}
-	_, err = e.ns.Change(m.file, func(_ *namespace.Tx, ino *namespace.Inode) error {
-		// A source that has left the file can take a stray write, which only a known checksum shows.
-		source := ino.Copy(m.source.Object)
-		if !m.wanted(ino) || ino.Checksum != 0 && ino.Checksum != checksum || !m.summed && (source == nil || source.Damaged) {
-			return errOutdated
-		}
-		ino.Copies, ino.Checksum = append(ino.Copies, made), checksum
-		return nil
-	})
+	_, err = e.ns.Change(m.file, func(_ *namespace.Tx, ino *namespace.Inode) error { return m.addCopy(ino, made, checksum) })
 	switch {
 	case errors.Is(err, errOutdated), errors.Is(err, namespace.ErrStale):
 		return e.giveUp(m, 0, failure{job.Stopped, "the file changed while it was copied"})
@@ -120,6 +114,20 @@ func (e *Engine) accept(m *move, checksum uint64) error {
 	}
 	e.queue.finish(m, true, failure{})
 	e.recallSoon(m.file)
+	return nil
+}
+
+// addCopy gives a file the copy that was made for it, unless it has changed meanwhile.
+func (m *move) addCopy(ino *namespace.Inode, made namespace.Copy, checksum uint64) error {
+	// A source that has left the file can take a stray write, which only a known checksum shows.
+	source := ino.Copy(m.source.Object)
+	if !m.wanted(ino) || ino.Checksum != 0 && ino.Checksum != checksum || !m.summed && (source == nil || source.Damaged) {
+		return errOutdated
+	}
+	if m.replaces != 0 {
+		ino.Drop(m.replaces)
+	}
+	ino.Copies, ino.Checksum = append(ino.Copies, made), checksum
 	return nil
 }
 
@@ -192,13 +200,15 @@ func (e *Engine) suspectSource(m *move, why failure) error {
 	e.queue.mu.Lock()
 	e.queue.release(m)
 	e.queue.mu.Unlock()
-	e.spawn(func(ctx context.Context) {
-		if e.condemn(ctx, m) {
-			why = failure{}
-		}
-		e.queue.finish(m, false, why)
-	})
+	e.spawn(func(ctx context.Context) { e.settleSuspect(ctx, m, why) })
 	return nil
+}
+
+func (e *Engine) settleSuspect(ctx context.Context, m *move, why failure) {
+	if e.condemn(ctx, m) {
+		why = failure{}
+	}
+	e.queue.finish(m, false, why)
 }
 
 // condemn marks a job's source damaged if it is, and reports whether the matter is settled.

@@ -92,6 +92,7 @@ type Engine struct {
 	recalls    recalls
 	uses       uses
 	evictor    *evictor
+	repacker   *repacker
 	surveys    *surveys
 	stagings   stagings
 	speeds     sync.Map // the measured ones, by volume
@@ -123,6 +124,7 @@ func New(opts Options) (*Engine, error) {
 		return nil, err
 	}
 	e.loop, e.evictor, e.surveys = newLoop(e), newEvictor(e), newSurveys(e)
+	e.repacker = newRepacker(e)
 	if err := e.abandonReserved(); err != nil {
 		return nil, err
 	}
@@ -144,6 +146,7 @@ func (e *Engine) Start(recaller Recaller) {
 	e.spawn(e.watchLeases)
 	e.spawn(e.recordUses)
 	e.spawn(e.evictor.run)
+	e.spawn(e.repacker.run)
 	e.spawn(e.surveys.run)
 	e.spawn(e.expireStagings)
 	e.spawn(e.measureSpeeds)

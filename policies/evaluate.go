@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
 	"github.com/terracefs/terrace/policies/internal/plan"
@@ -25,8 +26,9 @@ type batch struct {
 }
 
 func (b *batch) followUp() {
+	survey := new(stored.Survey)
 	for _, c := range b.checks {
-		b.loop.e.startCheck(c)
+		b.loop.e.startCheck(c, survey)
 	}
 	for _, id := range b.recalls {
 		b.loop.e.recallSoon(id)
@@ -158,6 +160,10 @@ func (f *evaluation) run() time.Time {
 		return f.begin(p, stay, anyGoes).time()
 	case len(f.state.incoming) > 0 || f.state.checking:
 		return moving.time()
+	}
+	switch due := f.reshape(); {
+	case !due.IsZero():
+		return due
 	case p.Aligned:
 		f.e.queue.forgive(f.ino.ID)
 		return time.Time{}
@@ -195,7 +201,7 @@ func (f *evaluation) lacksRoom() bool {
 	return len(targets) > 0
 }
 
-// describe returns a sealed file as the planner sees it. A damaged copy is no copy.
+// describe returns a sealed file as the planner sees it. A damaged copy is no copy, and twins are one.
 func (e *Engine) describe(ino *namespace.Inode) plan.File {
 	file := plan.File{ID: uint64(ino.ID), Size: ino.Size, Share: e.volumes.current.Load().shares[ino.ID.Share()]}
 	if len(ino.Copies) > 0 {
@@ -210,7 +216,7 @@ func (e *Engine) describe(ino *namespace.Inode) plan.File {
 		}
 	}
 	for _, c := range ino.Copies {
-		if !c.Damaged {
+		if !c.Damaged && (!c.Packed() || !twinned(ino, c)) {
 			file.Copies = append(file.Copies, uint32(c.Volume))
 		}
 	}
@@ -221,7 +227,7 @@ func (e *Engine) describe(ino *namespace.Inode) plan.File {
 func (f *evaluation) goes(p plan.Plan, c namespace.Copy) bool {
 	// A copy that counts for nothing stays on record, unless its volume is not to come back.
 	void := f.e.isRetiring(c.Volume) && f.loop.outlook.cluster.IsGone(uint32(c.Volume))
-	return void || c.Damaged && f.e.member(c.Volume) != nil || slices.Contains(p.Drop, uint32(c.Volume))
+	return void || c.Damaged && f.e.member(c.Volume) != nil || slices.Contains(p.Drop, uint32(c.Volume)) || f.isSpare(c)
 }
 
 // survivors returns the good copies that stay, and whether anything goes on the strength of them.
@@ -238,7 +244,7 @@ func (f *evaluation) survivors(p plan.Plan) (stay []namespace.Copy, anyGoes bool
 }
 
 func (f *evaluation) remove(p plan.Plan) {
-	f.ino.Copies = slices.DeleteFunc(f.ino.Copies, func(c namespace.Copy) bool { return f.goes(p, c) })
+	f.ino.Copies = slices.DeleteFunc(slices.Clone(f.ino.Copies), func(c namespace.Copy) bool { return f.goes(p, c) })
 	if p.Protected {
 		f.ino.Kept = nil
 	}
@@ -256,15 +262,30 @@ func (f *evaluation) begin(p plan.Plan, stay []namespace.Copy, needsCheck bool) 
 		next = queueLine(checks, rank)
 	}
 	for _, id := range p.Add {
-		m := &move{file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path, target: namespace.VolumeID(id), rank: rank}
-		// A job is judged again when it is leased, so it may be queued before this is durable.
-		if m.sources = f.sources(m.target, namespace.VolumeID(p.From[id])); f.e.queue.add(m) {
-			f.loop.debit(m, 1)
-		} else {
-			next = queueLine(m.target, rank)
+		m := f.newMove(namespace.VolumeID(id), rank)
+		m.sources = f.sources(m.target, namespace.VolumeID(p.From[id]))
+		if waits := f.enqueue(m); waits != moving {
+			next = waits
 		}
 	}
 	return next
+}
+
+func (f *evaluation) newMove(target namespace.VolumeID, r rank) *move {
+	return &move{
+		file: f.ino.ID, version: f.ino.Version, size: f.ino.Size, path: f.path,
+		target: target, rank: r, packed: f.e.packs(f.ino, f.objectives, target),
+	}
+}
+
+// enqueue returns the file's line. A job is judged again when it is leased, so it may be queued
+// before this is durable.
+func (f *evaluation) enqueue(m *move) line {
+	if !f.e.queue.add(m) {
+		return queueLine(m.target, m.rank)
+	}
+	f.loop.debit(m, 1)
+	return moving
 }
 
 // sources lists the volumes to copy from, best first, without those that have lately failed.

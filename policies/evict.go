@@ -148,7 +148,7 @@ func (x *evictor) relieve(ctx context.Context, r room) error {
 	began, promised := time.Now(), x.promised(r)
 	total, free, err := x.measure(ctx, r)
 	short := x.excess(r, total, free) - promised
-	if err == nil && short <= 0 {
+	if err == nil && (short <= 0 || x.e.repacker.reclaim(r.volume)) {
 		return nil
 	}
 	var victims []victim

@@ -100,13 +100,25 @@ func (e *Engine) Lease(ctx context.Context, req job.Request) (job.Grant, error) 
 		}
 		select {
 		case <-changed:
-		case <-time.After(timing.LocalWait / 2): // a job may have waited long enough for another mover
+		case <-time.After(e.queue.nextLook()):
 		case <-poll.Done():
 			return grant, ctx.Err()
 		case <-e.ctx.Done():
 			return grant, errClosed
 		}
 	}
+}
+
+// nextLook returns how soon a job may have waited long enough, for company or for another mover.
+func (q *queue) nextLook() time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, l := range q.lanes {
+		if l.packed > 0 {
+			return min(q.timing.linger(), q.timing.LocalWait) / 2
+		}
+	}
+	return q.timing.LocalWait / 2
 }
 
 // claim takes jobs for a mover, by rank and then evenly from the volumes' lanes.
@@ -162,16 +174,27 @@ func (l *lane) first() rank {
 }
 
 func (e *Engine) claimFrom(l *lane, w *worker, takesThrottled bool) *move {
-	for i, m := range l.waiting {
+	now, crowded := time.Now(), l.crowded()
+	takes := func(m *move) namespace.VolumeID {
 		source, local := e.route(w, m)
-		if source == 0 || !takesThrottled && e.throttled(m, source) {
+		if source == 0 || !takesThrottled && e.throttled(m, source) ||
+			!local && now.Sub(m.queued) < e.opts.Timing.LocalWait && e.anyMover(m, true) {
+			return 0
+		}
+		return source
+	}
+	for i, m := range l.waiting {
+		if m.packed && !crowded && now.Sub(m.queued) < e.opts.Timing.linger() {
 			continue
 		}
-		if !local && time.Since(m.queued) < e.opts.Timing.LocalWait && e.anyMover(m, true) {
+		source := takes(m)
+		if source == 0 {
 			continue
 		}
-		m.mover, m.source.Volume = w.Name, source
-		if l.waiting = slices.Delete(l.waiting, i, i+1); len(l.waiting) == laneDepth/2 {
+		if m.mover, m.source.Volume = w.Name, source; m.packed {
+			m = e.gather(l, i, takes)
+		}
+		if l.prune(func(m *move) bool { return m.mover != "" }); crowded && !l.crowded() {
 			signal(e.queue.wake) // its line can move up
 		}
 		return m
@@ -212,18 +235,27 @@ func (e *Engine) reserve(moves []*move, grant *job.Grant) (failed error) {
 
 // prepare returns the zero Job if the file has changed since the copy was planned.
 func (e *Engine) prepare(tx *namespace.Tx, m *move) (job.Job, namespace.Copy) {
-	ino, err := tx.Inode(m.file)
-	if err != nil || !m.wanted(ino) {
-		return job.Job{}, namespace.Copy{}
+	if m.isPack() {
+		return e.preparePack(tx, m), m.source
 	}
-	source, from, to := goodCopy(ino, m.source.Volume), e.member(m.source.Volume), e.member(m.target)
+	ino, source := m.current(&tx.View)
+	from, to := e.member(m.source.Volume), e.member(m.target)
 	if source == nil || from == nil || to == nil {
 		return job.Job{}, namespace.Copy{}
 	}
 	return job.Job{
 		ID: tx.Reserve(m.target, 1)[0], Path: report.Path(m.path), Size: ino.Size, Checksum: tiers.Checksum(ino.Checksum),
-		From: e.jobVolume(from), Source: source.Object, To: e.jobVolume(to), Patience: e.patience(m),
+		From: e.jobVolume(from), Source: source.Object, In: tiers.Extent(source.Extent), To: e.jobVolume(to), Patience: e.patience(m),
 	}, *source
+}
+
+// current returns a move's file and source, or no source if the copy is no longer wanted.
+func (m *move) current(v *namespace.View) (*namespace.Inode, *namespace.Copy) {
+	ino, err := v.Inode(m.file)
+	if err != nil || !m.wanted(ino) {
+		return nil, nil
+	}
+	return ino, cmp.Or(ino.Copy(m.replaces), goodCopy(ino, m.source.Volume))
 }
 
 // patience is how long a job is worth keeping while one of its volumes is down.
@@ -247,7 +279,22 @@ func (e *Engine) stranded(m *move) bool {
 
 // wanted reports whether the file could take the job's copy.
 func (m *move) wanted(ino *namespace.Inode) bool {
-	return ino.SealedAt(m.version) && ino.Size == m.size && ino.Links > 0 && goodCopy(ino, m.target) == nil
+	if !ino.SealedAt(m.version) || ino.Size != m.size || ino.Links == 0 {
+		return false
+	}
+	if m.replaces == 0 {
+		return goodCopy(ino, m.target) == nil
+	}
+	old := ino.Copy(m.replaces)
+	return old != nil && !old.Damaged && !twinned(ino, *old)
+}
+
+// stillWanted reports whether any file may yet take a copy from a job.
+func (e *Engine) stillWanted(m *move) bool {
+	return slices.ContainsFunc(m.copies(), func(m *move) bool {
+		ino, err := e.ns.Inode(m.file)
+		return err == nil && m.wanted(ino)
+	})
 }
 
 func goodCopy(ino *namespace.Inode, volume namespace.VolumeID) *namespace.Copy {
@@ -271,9 +318,7 @@ func (q *queue) lease(m *move, j job.Job, source namespace.Copy) {
 // Heartbeat implements job.Coordinator.
 func (e *Engine) Heartbeat(_ context.Context, beat job.Heartbeat) (orders job.Orders, err error) {
 	for i, m := range e.queue.renew(beat) {
-		if m == nil {
-			orders.Stop = append(orders.Stop, beat.Jobs[i])
-		} else if ino, err := e.ns.Inode(m.file); err != nil || !m.wanted(ino) || e.stranded(m) {
+		if m == nil || !e.stillWanted(m) || e.stranded(m) {
 			orders.Stop = append(orders.Stop, beat.Jobs[i])
 		}
 	}

@@ -204,7 +204,8 @@ func (e *Engine) Idle(ctx context.Context) bool {
 }
 
 func (l *loop) idle() bool {
-	idle := l.look(true) == nil && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.evictor.idle() && l.e.queue.empty() && l.e.uses.empty()
+	idle := l.look(true) == nil && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.evictor.idle() &&
+		l.e.repacker.idle() && l.e.queue.empty() && l.e.uses.empty()
 	for _, share := range l.e.shares {
 		err := l.e.ns.View(share.ID, func(v *namespace.View) error {
 			rung, _ := v.Expired(namespace.Alarm, time.Now(), 1)

@@ -71,6 +71,7 @@ func (e *Engine) planNow(ino *namespace.Inode, file plan.File, applying []*objec
 	cluster, now := e.volumes.picture().cluster, time.Now()
 	pace := paceOf(cluster, file, ino, applying, now, now)
 	p := cluster.PlanWaiting(file, applying, pace.waiting)
+	e.noteShape(&p, ino, applying)
 	for _, o := range pace.waiting {
 		p.Blocked = append(p.Blocked, fmt.Sprintf("%q waits for its schedule, until %s", o.Name, o.Start(pace.waitingSince).Format(time.RFC3339)))
 	}

@@ -17,13 +17,16 @@ import (
 const (
 	// laneDepth is how many jobs wait in memory for one volume. The rest wait in its line.
 	laneDepth = 256
+	// packDepth is the same while small files are among them, so that a whole pack can gather.
+	packDepth = job.MaxMembers
 	// restAfter is the number of failures in a row after which a volume is not chosen for a while.
 	restAfter = 3
 	// remembered is how many setbacks and verdicts are sure to be kept.
 	remembered = 1 << 16
 )
 
-// move is one copy to make. The queue's lock guards the second group of fields.
+// move is one copy to make, or the job that makes a pack of several. The queue's lock guards the
+// second group of fields.
 type move struct {
 	file    namespace.ID
 	version uint64
@@ -33,6 +36,13 @@ type move struct {
 	target  namespace.VolumeID
 	rank    rank
 	queued  time.Time
+	packed  bool
+	// replaces is the copy on the target, if any, that is both the source and what this one is to replace.
+	replaces uint64
+	// members and readership are settled before the job is leased. Only a pack has members, and
+	// only they are in lanes and byFile.
+	members    []*move
+	readership namespace.Readership
 
 	mover   string // empty while it waits
 	source  namespace.Copy
@@ -47,8 +57,34 @@ type move struct {
 type lane struct {
 	waiting  []*move // by rank
 	bytes    int64   // of the jobs that wait or run
+	packed   int     // of those that wait
+	reshapes int     // of the jobs that wait or run, those that replace a copy
 	failures int
 	rest     time.Time
+}
+
+// places returns how many more jobs can wait. It may be negative.
+func (l *lane) places() int {
+	if l.packed > 0 {
+		return packDepth - len(l.waiting)
+	}
+	return laneDepth - len(l.waiting)
+}
+
+// crowded reports whether the loop has stopped bringing files from the lane's line.
+func (l *lane) crowded() bool { return l.places() < laneDepth/2 }
+
+// prune takes some of the waiting jobs out.
+func (l *lane) prune(leaves func(*move) bool) {
+	l.waiting = slices.DeleteFunc(l.waiting, func(m *move) bool {
+		if !leaves(m) {
+			return false
+		}
+		if m.packed {
+			l.packed--
+		}
+		return true
+	})
 }
 
 // setback is a file's run of failures.
@@ -146,7 +182,14 @@ func (q *queue) places(volume namespace.VolumeID) int {
 	if volume == checks {
 		return laneDepth - len(q.checking)
 	}
-	return laneDepth - len(q.lane(volume).waiting)
+	return q.lane(volume).places()
+}
+
+// reshapes reports whether copies on a volume are being packed, unpacked or rewritten, and not in vain.
+func (q *queue) reshapes(volume namespace.VolumeID) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.lane(volume).reshapes > 0 && q.lane(volume).failures == 0
 }
 
 // load returns the bytes on their way to a volume, and whether it is resting after failures.
@@ -175,8 +218,8 @@ func (q *queue) add(m *move) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lane(m.target)
-	if len(l.waiting) == laneDepth {
-		last := l.waiting[laneDepth-1]
+	if l.places() <= 0 {
+		last := l.waiting[len(l.waiting)-1]
 		if last.rank <= m.rank {
 			return false
 		}
@@ -187,7 +230,15 @@ func (q *queue) add(m *move) bool {
 	m.queued = time.Now()
 	l.waiting, l.bytes = slices.Insert(l.waiting, at, m), l.bytes+m.size
 	q.byFile[m.file] = append(q.byFile[m.file], m)
-	q.announce()
+	if m.replaces != 0 {
+		l.reshapes++
+	}
+	if m.packed {
+		l.packed++
+	}
+	if !m.packed || l.packed == 1 || l.crowded() { // movers look in on a pack that is gathering
+		q.announce()
+	}
 	return true
 }
 
@@ -209,7 +260,10 @@ func (q *queue) remove(m *move) {
 	same := func(other *move) bool { return other == m }
 	l := q.lane(m.target)
 	if l.bytes -= m.size; m.mover == "" {
-		l.waiting = slices.DeleteFunc(l.waiting, same)
+		l.prune(same)
+	}
+	if m.replaces != 0 {
+		l.reshapes--
 	}
 	q.release(m)
 	if q.byFile[m.file] = slices.DeleteFunc(q.byFile[m.file], same); len(q.byFile[m.file]) == 0 {
@@ -240,23 +294,40 @@ func (q *queue) finish(m *move, committed bool, why failure) {
 }
 
 func (q *queue) finishLocked(m *move, committed bool, why failure) {
-	q.remove(m)
 	switch l := q.lane(m.target); {
 	case committed:
-		l.failures = 0
-		q.verdicts.put(m.object, job.Committed)
+		if l.failures = 0; m.object != 0 {
+			q.verdicts.put(m.object, job.Committed)
+		}
 	case why.fault == job.Target || why.fault == job.Full:
 		if l.failures++; l.failures >= restAfter {
 			l.rest = time.Now().Add(q.timing.backoff(l.failures - restAfter + 1))
 		}
 	}
-	if why.fault == job.Source || why.fault == job.Damaged {
-		q.setBack(m.file, m.version, m.path, why.err, m.source.Volume)
-	} else if why.fault != "" {
-		q.setBack(m.file, m.version, m.path, why.err, 0)
+	q.release(m)
+	for _, m := range m.copies() {
+		q.remove(m)
+		if why.fault == job.Source || why.fault == job.Damaged {
+			q.setBack(m.file, m.version, m.path, why.err, m.source.Volume)
+		} else if why.fault != "" {
+			q.setBack(m.file, m.version, m.path, why.err, 0)
+		}
+		q.recheck(m.file, nil)
 	}
-	q.recheck(m.file, nil)
-	q.announce()
+	if !m.packed { // a member frees no slot
+		q.announce()
+	}
+}
+
+// isPack reports whether the move is the job for a pack.
+func (m *move) isPack() bool { return m.members != nil }
+
+// copies returns the moves that a job stands for.
+func (m *move) copies() []*move {
+	if m.isPack() {
+		return m.members
+	}
+	return []*move{m}
 }
 
 // setBack records a failure, and the source that was to blame if one was. The caller holds mu.
@@ -288,6 +359,14 @@ func (q *queue) recheck(id namespace.ID, found *finding) {
 		q.rechecks[id] = found
 	}
 	signal(q.wake)
+}
+
+func (q *queue) recheckEach(ids []namespace.ID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, id := range ids {
+		q.recheck(id, nil)
+	}
 }
 
 func (q *queue) recheckAll() {
@@ -332,11 +411,11 @@ func (q *queue) endCheck(c *check, found *finding, failure error) {
 
 // fileState is what the queue knows of one version of a file.
 type fileState struct {
-	incoming, reading []uint32
-	checking          bool
-	retry             time.Time
-	failedSources     []namespace.VolumeID
-	failure           string
+	incoming, reading   []uint32
+	checking, reshaping bool
+	retry               time.Time
+	failedSources       []namespace.VolumeID
+	failure             string
 }
 
 func (q *queue) state(id namespace.ID, version uint64) fileState {
@@ -344,7 +423,9 @@ func (q *queue) state(id namespace.ID, version uint64) fileState {
 	defer q.mu.Unlock()
 	state := fileState{checking: q.checking[id]}
 	for _, m := range q.byFile[id] {
-		if m.version == version {
+		if m.version == version && m.replaces != 0 {
+			state.reshaping = true
+		} else if m.version == version {
 			state.incoming = append(state.incoming, uint32(m.target))
 			state.reading = append(state.reading, uint32(cmp.Or(m.source.Volume, m.sources[0])))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/policies/internal/sets"
+	"github.com/terracefs/terrace/tiers"
 )
 
 // pointerTimeout is short, because the surveys of other folders wait.
@@ -129,7 +130,7 @@ func (e *Engine) readSmall(ctx context.Context, ino *namespace.Inode) (string, e
 	text, failed := make([]byte, ino.Size), fmt.Errorf("inode %#x has no copy that can be read", ino.ID)
 	for _, c := range ino.Copies {
 		if !c.Damaged && e.isUp(c.Volume) {
-			n, err := e.member(c.Volume).Volume.ReadAt(ctx, object(c), text, 0)
+			n, err := tiers.ReadAt(ctx, e.member(c.Volume).Volume, object(c), text, 0)
 			if n == len(text) {
 				return string(text), nil
 			}

@@ -165,7 +165,7 @@ func (vs *volumes) state(id namespace.VolumeID, health tiers.Health) plan.State 
 
 // capped applies a volume's capacity to its space. Free is negative if it holds more than that.
 func capped(spec tiers.Spec, space tiers.Space, usage namespace.Usage) tiers.Space {
-	left := spec.Capacity - usage.Bytes - usage.Garbage
+	left := spec.Capacity - usage.Bytes - usage.Slack - usage.Garbage
 	switch {
 	case spec.Capacity == 0:
 		return space

@@ -55,7 +55,7 @@ func (r *checkedReader) connect() error {
 		return nil
 	}
 	// One byte more shows whether the object is too long.
-	body, err := r.volume.Get(r.ctx, r.obj, r.offset, r.size-r.offset+1)
+	body, err := get(r.ctx, r.volume, r.obj, r.offset, r.size-r.offset+1)
 	if err == nil {
 		r.body = body
 	}

@@ -52,14 +52,18 @@ func Copy(ctx context.Context, t Transfer) (Checksum, error) {
 	if err != nil {
 		return 0, err
 	}
-	made := t.reader(t.To, Object{ID: t.Target}, sum)
-	if t.Pace != nil {
-		made.pace = func(ctx context.Context, n int64) error { return t.Pace(ctx, 0, n) }
-	}
-	if _, err := made.readAll(ctx); err != nil {
+	if _, err := t.readBack(sum).readAll(ctx); err != nil {
 		return 0, fmt.Errorf("verifying the copy: %w", err)
 	}
 	return sum, nil
+}
+
+func (t Transfer) readBack(want Checksum) *checkedReader {
+	made := t.reader(t.To, Object{ID: t.Target}, want)
+	if t.Pace != nil {
+		made.pace = func(ctx context.Context, n int64) error { return t.Pace(ctx, 0, n) }
+	}
+	return made
 }
 
 func (t Transfer) reader(v Volume, obj Object, want Checksum) *checkedReader {

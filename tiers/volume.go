@@ -34,6 +34,9 @@ type Object struct {
 	ID uint64
 	// Handle is its NFS file handle, which saves a lookup. It may be empty.
 	Handle string
+	// In is set for a member of a pack, whose ID no volume has. This package's functions find it
+	// there. A Volume's methods do not, so none of them can change or remove a pack by mistake.
+	In Extent
 }
 
 // Info describes an object.

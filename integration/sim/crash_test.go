@@ -234,7 +234,12 @@ func (s *sweep) prepare() {
 			s.must(s.actor.WriteFile(s.ctx, name, s.world[name]))
 		}
 	}
-	s.await(s.drained)
+	for s.await(s.drained); s.story.packed && !s.shareAPack(needed); {
+		for _, objective := range []string{looseOnNAS, packedOnNAS} {
+			s.apply(objective)
+			s.await(s.drained)
+		}
+	}
 }
 
 // crashOnce crashes at a point of the story, or after its end if the point does not come.

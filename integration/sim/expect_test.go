@@ -242,7 +242,7 @@ func (c *cluster) strays() error {
 			}
 			for version := range ino.Versions() {
 				for _, held := range version.Copies {
-					named[held.Object] = true
+					named[held.Stored()] = true
 				}
 			}
 		}

@@ -21,6 +21,8 @@ var placements = [][]string{
 	{"place_on: [gpu1, gpu2, gpu3, filer, archive]"},
 	{"path: /data/*/cold, confine_to: s3", "path: /data/*/hot, place_on: gpu3"},
 	{"path: /data/*/hot, confine_to: gpu1", "path: /data/*/cold, place_on: filer, exclude_from: nvme"},
+	{"confine_to: nvme, pack: true"},
+	{"place_on: [gpu2, filer], pack: true"},
 }
 
 const everythingSafe = "place_on: [filer, archive]"

@@ -20,11 +20,17 @@ type story struct {
 	// placed is the objective that its files start under, and moveTo the one that replaces it.
 	placed, moveTo string
 	script         func(*telling)
+	// packed has its files start in one pack, on the NAS.
+	packed bool
 }
+
+const looseOnNAS, packedOnNAS = "confine_to: nas", "confine_to: nas, pack: true"
 
 func (s story) objective() string { return cmp.Or(s.placed, "place_on: [gpu1, filer]") }
 
 var a, aAndB = []string{"a"}, []string{"a", "b"}
+
+var mostOfAPack = []string{"a", "b", "c", "d"}
 
 var stories = []story{
 	{name: "create by layout", path: byLayout, script: create},
@@ -41,6 +47,13 @@ var stories = []story{
 	{name: "truncate by name", path: throughMDS, needs: a, script: truncateByName},
 	{name: "move to the NAS", path: byLayout, placed: "confine_to: gpu1", moveTo: "confine_to: nas"},
 	{name: "move to S3", path: byLayout, moveTo: "confine_to: s3"},
+	{name: "pack loose files", path: byLayout, needs: aAndB, placed: looseOnNAS, moveTo: packedOnNAS},
+	{name: "write to a packed file", path: byLayout, needs: a, placed: packedOnNAS, script: update(0, (*nfs4client.File).Datasync)},
+	{name: "rewrite a pack", path: byLayout, needs: mostOfAPack, placed: packedOnNAS, packed: true, script: func(t *telling) {
+		for _, name := range mostOfAPack {
+			t.remove(name)
+		}
+	}},
 	{name: "delete", path: byLayout, needs: a, script: func(t *telling) { t.remove("a") }},
 	{name: "delete an open file", path: byLayout, needs: a, script: removeOpen},
 	{name: "rename over", path: byLayout, needs: aAndB, script: func(t *telling) { t.rename("a", "b") }},

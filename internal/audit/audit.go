@@ -36,8 +36,6 @@ type Auditor struct {
 
 func (a *Auditor) member(id namespace.VolumeID) *tiers.Member { return a.Volumes.Get(uint32(id)) }
 
-func object(c namespace.Copy) tiers.Object { return tiers.Object{ID: c.Object, Handle: c.Handle} }
-
 // List returns a volume's whole listing, or an error. It gives up on a volume that goes silent.
 func List(ctx context.Context, v tiers.Volume) (objects []uint64, err error) {
 	const stall = 2 * time.Minute

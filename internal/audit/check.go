@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -26,6 +27,7 @@ const (
 type checker struct {
 	*Auditor
 	volumes Ledger
+	survey  stored.Survey
 
 	mu     sync.Mutex // guards the fields below
 	result report.Check
@@ -174,7 +176,7 @@ func (c *checker) checkFile(ctx context.Context, share namespace.Share, id names
 				return ignoreGone(err)
 			}
 			if stillHolds(now, ino, held.Object) {
-				c.faultf("%s: its copy on %s (object %016x) %s", tree.Name(c.Namespace, share, ino), c.volumes[held.Volume].Name, held.Object, fault)
+				c.faultf("%s: its copy on %s (object %016x) %s", tree.Name(c.Namespace, share, ino), c.volumes[held.Volume].Name, held.Stored(), fault)
 			}
 		}
 	}
@@ -209,7 +211,7 @@ func stillHolds(now, before *namespace.Inode, object uint64) bool {
 
 // checkCopy returns what is wrong with a copy. One that is being written may have any size.
 func (c *checker) checkCopy(ctx context.Context, held namespace.Copy, size int64, open bool) string {
-	info, err := c.stat(ctx, held.Volume, object(held))
+	info, err := c.stat(ctx, held.Volume, stored.Object(held))
 	switch {
 	case errors.Is(err, errSkipped):
 		return ""
@@ -237,7 +239,7 @@ func (c *checker) stat(ctx context.Context, volume namespace.VolumeID, obj tiers
 	}
 	ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
 	defer cancel()
-	info, err := c.member(volume).Volume.Stat(ctx, obj)
+	info, err := c.survey.Stat(ctx, c.member(volume).Volume, obj)
 	if !errors.Is(err, tiers.ErrUnreachable) && !errors.Is(err, tiers.ErrWrongVolume) && ctx.Err() == nil {
 		return info, err
 	}

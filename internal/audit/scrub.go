@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -108,7 +109,7 @@ func (s *scrubber) read(ctx context.Context, path string, c namespace.Copy, size
 	}
 	sum, err := tiers.Checksum(0), fmt.Errorf("volume %s is not up", s.ledger[c.Volume].Name)
 	if m := s.member(c.Volume); m != nil && m.Health().Up {
-		sum, err = tiers.Sum(ctx, m.Volume, object(c), size)
+		sum, err = tiers.Sum(ctx, m.Volume, stored.Object(c), size)
 	}
 	if err == nil || errors.Is(err, tiers.ErrCorrupt) || errors.Is(err, tiers.ErrNotFound) {
 		found[c.Object] = uint64(sum)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/audit"
+	copies "github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -40,6 +41,7 @@ type verifier struct {
 	*restorer
 	share  namespace.Share
 	ledger audit.Ledger
+	survey copies.Survey
 	mu     sync.Mutex // guards the restorer's result and inventories
 }
 
@@ -111,26 +113,26 @@ func (v *verifier) verifyFile(ctx context.Context, id namespace.ID) error {
 }
 
 // examine cannot find another file's bytes, because objects are never reused. But this file's own
-// may have been written in place since.
+// may have been written in place since, unless they are in a pack or in S3.
 func (v *verifier) examine(ctx context.Context, c namespace.Copy, version *namespace.Contents, open bool) (condition, error) {
 	volume := v.volumes[c.Volume]
 	if volume == nil {
 		return same, nil // it is lost, and will never be read
 	}
-	obj := tiers.Object{ID: c.Object, Handle: c.Handle}
+	obj := copies.Object(c)
 	stat, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	info, err := volume.Stat(stat, obj)
+	info, err := v.survey.Stat(stat, volume.Volume, obj)
 	_, writable := volume.Volume.(tiers.Writable)
 	stamped, taken := info.Mtime.Unix() == tiers.Sentinel, v.result.From.Taken
 	switch {
-	case errors.Is(err, tiers.ErrNotFound):
+	case errors.Is(err, tiers.ErrNotFound), err == nil && c.Packed() && info.Size != version.Size:
 		return missing, nil
 	case err != nil, open:
 		return unproven, err
 	case info.Size != version.Size:
 		return changed, nil
-	case !writable, v.TrustMtimes && !stamped && info.Mtime.Before(taken.Add(-skew)):
+	case !writable, c.Packed(), v.TrustMtimes && !stamped && info.Mtime.Before(taken.Add(-skew)):
 		return same, nil
 	case version.Checksum != 0:
 		sum, err := tiers.Sum(ctx, volume.Volume, obj, version.Size)
@@ -215,7 +217,7 @@ func (v *verifier) account(before, after *namespace.Inode, found map[uint64]cond
 	for version := range before.Versions() {
 		for _, c := range version.Copies {
 			if stock := v.volumes[c.Volume]; stock != nil && found[c.Object] != changed {
-				delete(stock.unknown, c.Object)
+				delete(stock.unknown, c.Stored())
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -161,7 +162,7 @@ func (l leaving) shed(ctx context.Context, seen *namespace.Inode) error {
 func (f *Fleet) exists(ctx context.Context, c namespace.Copy, size int64) bool {
 	ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
 	defer cancel()
-	info, err := f.member(c.Volume).Volume.Stat(ctx, tiers.Object{ID: c.Object, Handle: c.Handle})
+	info, err := tiers.Stat(ctx, f.member(c.Volume).Volume, stored.Object(c))
 	return err == nil && info.Size == size
 }
 

@@ -63,13 +63,15 @@ type Grant struct {
 	Epoch uint64 `json:"epoch"`
 }
 
-// Job is one copy to make.
+// Job is one copy to make, or one pack.
 type Job struct {
 	// ID is the id of the object to create, and so is never reused.
-	ID       uint64         `json:"id"`
-	Path     string         `json:"path"`
-	From     Volume         `json:"from"`
-	Source   uint64         `json:"source"`
+	ID     uint64 `json:"id"`
+	Path   string `json:"path"`
+	From   Volume `json:"from"`
+	Source uint64 `json:"source"`
+	// In is set if the source is a member of a pack.
+	In       tiers.Extent   `json:"in,omitzero" required:"false"`
 	To       Volume         `json:"to"`
 	Size     int64          `json:"size"`
 	Checksum tiers.Checksum `json:"checksum"`
@@ -77,6 +79,26 @@ type Job struct {
 	Patience time.Duration `json:"patience_ns,omitempty"`
 	// Allowances are its first on the volumes that have a bandwidth limit.
 	Allowances []Allowance `json:"allowances,omitempty"`
+	// Members are the files of a pack, all on From. Size is then their sum, and Path is a label.
+	Members []Member `json:"members,omitempty"`
+}
+
+// MaxMembers is the most files in a pack.
+const MaxMembers = 1024
+
+// Member is a file to put in a pack.
+type Member struct {
+	// Path is not a string, because JSON would spoil one that is not UTF-8.
+	Path     []byte         `json:"path"`
+	Source   uint64         `json:"source"`
+	In       tiers.Extent   `json:"in,omitzero" required:"false"`
+	Size     int64          `json:"size"`
+	Checksum tiers.Checksum `json:"checksum"`
+	Mode     uint32         `json:"mode"`
+	UID      uint32         `json:"uid"`
+	GID      uint32         `json:"gid"`
+	// Mtime is in Unix seconds.
+	Mtime int64 `json:"mtime"`
 }
 
 // Allowance is leave for a job to read or write so many bytes on a volume that has a bandwidth
@@ -129,6 +151,17 @@ type Result struct {
 	ID       uint64         `json:"id"`
 	Checksum tiers.Checksum `json:"checksum"`
 	Fault    Fault          `json:"fault,omitempty" enum:"damaged,source,target,full,stopped"`
+	Error    string         `json:"error,omitempty"`
+	// Size is that of a pack, or zero if no member could be read. Members are in the job's order.
+	Size    int64    `json:"size,omitempty"`
+	Members []Packed `json:"members,omitempty" maxItems:"1024"`
+}
+
+// Packed is the outcome for one Member: where it is, or the fault of its source that left it out.
+type Packed struct {
+	Offset   int64          `json:"offset,omitempty"`
+	Checksum tiers.Checksum `json:"checksum,omitempty"`
+	Fault    Fault          `json:"fault,omitempty" enum:"damaged,source,stopped"`
 	Error    string         `json:"error,omitempty"`
 }
 

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/terracefs/terrace/tiers"
@@ -25,6 +26,8 @@ const (
 
 // Volume is a tiers.Direct. Close does nothing, so one Volume can serve a server after its restart.
 type Volume struct {
+	reads atomic.Int64
+
 	mu       sync.Mutex // guards the fields below
 	objects  map[uint64]*object
 	marked   bool

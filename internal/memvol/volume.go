@@ -73,6 +73,7 @@ func (v *Volume) Put(ctx context.Context, id uint64, src io.Reader, size int64) 
 
 // Get implements tiers.Volume.
 func (v *Volume) Get(ctx context.Context, obj tiers.Object, offset, length int64) (io.ReadCloser, error) {
+	v.reads.Add(1)
 	var body io.ReadCloser
 	err := v.with(ctx, obj.ID, func(o *object) error {
 		data, err := o.slice(offset, length)
@@ -86,6 +87,7 @@ func (v *Volume) Get(ctx context.Context, obj tiers.Object, offset, length int64
 
 // ReadAt implements tiers.Volume.
 func (v *Volume) ReadAt(ctx context.Context, obj tiers.Object, p []byte, offset int64) (n int, err error) {
+	v.reads.Add(1)
 	err = v.with(ctx, obj.ID, func(o *object) error {
 		data, err := o.slice(offset, int64(len(p)))
 		n = copy(p, data)
@@ -93,6 +95,9 @@ func (v *Volume) ReadAt(ctx context.Context, obj tiers.Object, p []byte, offset 
 	})
 	return n, err
 }
+
+// Reads counts the calls of Get and ReadAt.
+func (v *Volume) Reads() int64 { return v.reads.Load() }
 
 // Stat implements tiers.Volume.
 func (v *Volume) Stat(ctx context.Context, obj tiers.Object) (info tiers.Info, err error) {

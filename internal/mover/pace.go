@@ -16,8 +16,8 @@ type purse struct {
 	from    time.Time // when the balance may be used
 }
 
-func newPurse(volume job.Volume, needed int64, first []job.Allowance) purse {
-	p := purse{volume: volume, needed: needed}
+func newPurse(volume job.Volume, needed int64, first []job.Allowance) *purse {
+	p := &purse{volume: volume, needed: needed}
 	for _, a := range first {
 		if a.Volume == volume.Marker.Volume {
 			p.credit(a)
@@ -36,9 +36,12 @@ func (m *Mover) pacer(t *task) func(ctx context.Context, source, target int64) e
 		return nil
 	}
 	from, to := newPurse(t.From, t.Size, t.Allowances), newPurse(t.To, 2*t.Size, t.Allowances)
+	if t.From.Marker == t.To.Marker { // as when a pack is rewritten
+		to.needed, from = 3*t.Size, to
+	}
 	return func(ctx context.Context, source, target int64) error {
-		m.spend(ctx, t, &from, source)
-		m.spend(ctx, t, &to, target)
+		m.spend(ctx, t, from, source)
+		m.spend(ctx, t, to, target)
 		return context.Cause(ctx)
 	}
 }

@@ -20,8 +20,8 @@ const (
 // run makes one copy and reports it.
 func (m *Mover) run(ctx context.Context, t *task) {
 	result := job.Result{ID: t.ID}
-	var err error
-	if result.Checksum, err = m.copy(t); err != nil {
+	err := m.copy(t, &result)
+	if err != nil {
 		result.Fault, result.Error = m.blame(t, err), err.Error()
 	}
 	ctx, cancel := outlive(ctx, m.opts.Parting)
@@ -37,19 +37,24 @@ func (m *Mover) run(ctx context.Context, t *task) {
 	m.ledger.finish(t, err)
 }
 
-func (m *Mover) copy(t *task) (tiers.Checksum, error) {
+func (m *Mover) copy(t *task, result *job.Result) error {
 	from, err := m.volumes.get(t.From)
 	if err != nil {
-		return 0, fmt.Errorf("%w: %w", tiers.ErrSource, err)
+		return fmt.Errorf("%w: %w", tiers.ErrSource, err)
 	}
 	to, err := m.volumes.get(t.To)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return tiers.Copy(t.ctx, tiers.Transfer{
-		From: from, Source: tiers.Object{ID: t.Source}, To: to, Target: t.ID, Size: t.Size, Want: t.Checksum,
+	transfer := tiers.Transfer{
+		From: from, Source: tiers.Object{ID: t.Source, In: t.In}, To: to, Target: t.ID, Size: t.Size, Want: t.Checksum,
 		Progress: func(done int64) { m.ledger.advance(t, done) }, Pace: m.pacer(t), Patience: t.Patience,
-	})
+	}
+	if len(t.Members) > 0 {
+		return m.pack(t, transfer, result)
+	}
+	result.Checksum, err = tiers.Copy(t.ctx, transfer)
+	return err
 }
 
 // blame finds the cause of a failure. A volume that this mover cannot even probe may be fine for
@@ -59,7 +64,7 @@ func (m *Mover) blame(t *task, err error) job.Fault {
 	switch source := errors.Is(err, tiers.ErrSource); {
 	case t.ctx.Err() != nil:
 		return job.Stopped
-	case source && (errors.Is(err, tiers.ErrCorrupt) || errors.Is(err, tiers.ErrNotFound)):
+	case source && isDamage(err):
 		return job.Damaged
 	case source:
 		volume, fault = t.From, job.Source
@@ -72,6 +77,10 @@ func (m *Mover) blame(t *task, err error) job.Fault {
 		return job.Stopped
 	}
 	return fault
+}
+
+func isDamage(err error) bool {
+	return errors.Is(err, tiers.ErrCorrupt) || errors.Is(err, tiers.ErrNotFound)
 }
 
 // report repeats itself until the mds answers.

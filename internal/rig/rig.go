@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"path"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/memvol"
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -262,11 +262,10 @@ func (r *Rig) Expect(name, on, text string) {
 		if c.Damaged || m == nil || !m.Health().Up {
 			continue
 		}
-		body, err := m.Volume.Get(context.Background(), tiers.Object{ID: c.Object, Handle: c.Handle}, 0, ino.Size+1)
+		got := make([]byte, ino.Size+1)
+		n, err := tiers.ReadAt(context.Background(), m.Volume, stored.Object(c), got, 0)
 		r.Must(err)
-		got, err := io.ReadAll(body)
-		r.Must(errors.Join(err, body.Close()))
-		if !bytes.Equal(got, []byte(text)) {
+		if got = got[:n]; !bytes.Equal(got, []byte(text)) {
 			r.T.Fatalf("%s reads %q on %s, want %q", name, got, m.Spec.Name, text)
 		}
 	}

@@ -163,7 +163,7 @@ func (m *Manager) Recall(ctx context.Context, id namespace.ID) error {
 func (m *Manager) recallDistant(ino *namespace.Inode) {
 	local := make(map[string][]uint64) // objects by host
 	for _, c := range ino.Copies {
-		if v, err := m.reach(c); err == nil && v.direct != nil {
+		if v, err := m.reach(c); err == nil && v.direct != nil && !c.Packed() {
 			local[v.Spec.Host] = append(local[v.Spec.Host], c.Object)
 		}
 	}

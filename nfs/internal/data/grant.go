@@ -48,10 +48,10 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 		if ino.Intent != nil && (ino.Intent.Tainted || m.moving(f, ino.Copies[0].Object) != nil) || m.failing(f, who.Client) {
 			return ErrNoLayoutNow
 		}
-		nearest := sources[0].volume
-		sources = slices.DeleteFunc(sources, func(s source) bool { return !s.volume.openTo(who) })
+		nearest := sources[0]
+		sources = slices.DeleteFunc(sources, func(s source) bool { return s.Packed() || !s.volume.openTo(who) })
 		switch {
-		case len(sources) == 0 && nearest.writable != nil:
+		case len(sources) == 0 && nearest.volume.writable != nil && !nearest.Packed():
 			return ErrNoLayout
 		case len(sources) == 0:
 			return ErrNoLayoutNow

@@ -24,7 +24,7 @@ func (m *Manager) Seek(who Actor, id namespace.ID, offset int64, hole bool) (fou
 	sources, _ := m.sources(ino.Copies, who)
 	for _, s := range sources {
 		sparse, ok := s.volume.Volume.(tiers.Sparse)
-		if !ok {
+		if !ok || s.Packed() {
 			continue
 		}
 		var at int64

@@ -51,13 +51,10 @@ func (m *Manager) readSealed(who Actor, ino *namespace.Inode, p []byte, offset i
 }
 
 func (m *Manager) readAt(s source, p []byte, offset, size int64) (n int, err error) {
-	fetch := func(p []byte, offset int64) (n int, err error) {
-		err = m.call(s.volume, func(ctx context.Context) error {
-			n, err = s.volume.Volume.ReadAt(ctx, object(s.Copy), p, offset)
-			return err
-		})
-		return n, err
+	if s.Packed() {
+		return m.readPacked(s, p, offset)
 	}
+	fetch := m.fetcher(s.volume, object(s.Copy))
 	if s.volume.writable == nil {
 		return m.ahead.read(s.Object, size, fetch, p, offset)
 	}

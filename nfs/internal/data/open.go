@@ -101,7 +101,7 @@ func (m *Manager) open(f *file, w writing) error {
 	if err != nil {
 		return err
 	}
-	sources = slices.DeleteFunc(sources, func(s source) bool { return s.volume.writable == nil })
+	sources = slices.DeleteFunc(sources, func(s source) bool { return s.volume.writable == nil || s.Packed() })
 	i := slices.IndexFunc(sources, func(s source) bool { return !s.volume.Health().Closed() })
 	switch {
 	case i >= 0:

@@ -21,6 +21,8 @@ type readAhead struct {
 	mu     sync.Mutex
 	blocks map[blockKey]*list.Element
 	recent list.List // of *block, most recently used first
+	// touched has the last member that was read in a block of a pack.
+	touched map[blockKey]uint64
 }
 
 type blockKey struct {
@@ -37,7 +39,9 @@ type block struct {
 
 type fetchFunc func(p []byte, offset int64) (int, error)
 
-func newReadAhead() *readAhead { return &readAhead{blocks: make(map[blockKey]*list.Element)} }
+func newReadAhead() *readAhead {
+	return &readAhead{blocks: make(map[blockKey]*list.Element), touched: make(map[blockKey]uint64)}
+}
 
 // read fills p from an object of some size. It comes up short only if the object does.
 func (r *readAhead) read(object uint64, size int64, fetch fetchFunc, p []byte, offset int64) (int, error) {
@@ -59,6 +63,22 @@ func (r *readAhead) read(object uint64, size int64, fetch fetchFunc, p []byte, o
 		n += copy(p[n:], b.data[at%blockSize:])
 	}
 	return n, nil
+}
+
+// inDemand reports whether a member's block of a pack is worth having whole: it or the one before is
+// here, or another member in it has just been read. A shuffled reader fetches only what it asks for.
+func (r *readAhead) inDemand(key blockKey, member uint64) bool {
+	const remembered = 64
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if other := r.touched[key]; other != 0 && other != member || r.blocks[key] != nil || r.blocks[blockKey{key.object, key.index - 1}] != nil {
+		return true
+	}
+	if len(r.touched) == remembered {
+		clear(r.touched)
+	}
+	r.touched[key] = member
+	return false
 }
 
 func (r *readAhead) get(key blockKey, size int64, fetch fetchFunc) *block {

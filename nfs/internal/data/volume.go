@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/tiers"
@@ -90,11 +91,11 @@ func (v *volume) classify(ctx context.Context, err error) error {
 	return err
 }
 
-func object(c namespace.Copy) tiers.Object { return tiers.Object{ID: c.Object, Handle: c.Handle} }
+func object(c namespace.Copy) tiers.Object { return stored.Object(c) }
 
 func (m *Manager) stat(v *volume, c namespace.Copy) (info tiers.Info, err error) {
 	err = m.call(v, func(ctx context.Context) error {
-		info, err = v.Volume.Stat(ctx, object(c))
+		info, err = tiers.Stat(ctx, v.Volume, object(c))
 		return err
 	})
 	return info, err
@@ -261,7 +262,7 @@ func (m *Manager) Space() (sum tiers.Space, err error) {
 			if err != nil {
 				return sum, err
 			}
-			h.Space = tiers.Space{Total: min(h.Space.Total, capacity), Free: min(h.Space.Free, max(capacity-used.Bytes, 0))}
+			h.Space = tiers.Space{Total: min(h.Space.Total, capacity), Free: min(h.Space.Free, max(capacity-used.Bytes-used.Slack, 0))}
 		}
 		if sum.Total += h.Space.Total; h.Up {
 			sum.Free += h.Space.Free
