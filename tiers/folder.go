@@ -28,14 +28,6 @@ type folder struct {
 	closed bool
 }
 
-// folderRoot is the open folder in which the marker was seen. Objects are reached only through
-// it, so nothing lands on whatever else comes to be at the path.
-type folderRoot struct {
-	*os.Root
-	identity fs.FileInfo
-	durable  [shardCount]atomic.Bool // shards that are known to survive a power cut
-}
-
 func openFolder(spec Spec, u *url.URL, marker Marker) (Volume, error) {
 	return newFolder(spec.Name, u.Path, marker), nil
 }
@@ -166,14 +158,10 @@ func (f *folder) attach() (*folderRoot, error) {
 }
 
 func (f *folder) openMarked() (*folderRoot, error) {
-	root, err := os.OpenRoot(f.path)
+	root, err := openFolderRoot(f.path)
 	if err == nil {
-		found := &folderRoot{Root: root}
-		if found.identity, err = root.Stat("."); err == nil {
-			err = f.checkMarker(root)
-		}
-		if err == nil {
-			return found, nil
+		if err = f.checkMarker(root.Root); err == nil {
+			return root, nil
 		}
 		_ = root.Close()
 	}
@@ -208,34 +196,6 @@ func (f *folder) enter(ctx context.Context) (*folderRoot, error) {
 		return root, nil
 	}
 	return f.attach()
-}
-
-// makeShard makes sure of an object's folder. One that exists is synced too: whoever made it
-// may not have got that far.
-func (r *folderRoot) makeShard(id uint64) error {
-	for _, dir := range []string{objectsDir, shardPath(id)} {
-		if err := r.Mkdir(dir, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-		if err := syncOpened(r.Open(filepath.Dir(dir))); err != nil {
-			return err
-		}
-	}
-	r.durable[shardOf(id)].Store(true)
-	return nil
-}
-
-func (r *folderRoot) createObject(id uint64, mode fs.FileMode) (*os.File, error) {
-	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
-	if r.durable[shardOf(id)].Load() {
-		if file, err := r.OpenFile(objectPath(id), flags, mode); !errors.Is(err, fs.ErrNotExist) {
-			return file, err
-		}
-	}
-	if err := r.makeShard(id); err != nil {
-		return nil, err
-	}
-	return r.OpenFile(objectPath(id), flags, mode)
 }
 
 func (f *folder) Remove(ctx context.Context, id uint64) error {

@@ -23,7 +23,11 @@ func (f *folder) open(ctx context.Context, obj Object, flag int) (*os.File, erro
 	if err != nil {
 		return nil, err
 	}
-	file, err := root.OpenFile(objectPath(obj.ID), flag, 0)
+	return f.openIn(root, obj, flag)
+}
+
+func (f *folder) openIn(root *folderRoot, obj Object, flag int) (*os.File, error) {
+	file, err := root.openObject(obj.ID, flag, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		// The whole volume may be what has gone, which must not pass for the loss of one object.
 		if _, err := f.attach(); err != nil {
@@ -45,12 +49,18 @@ func (f *folder) with(ctx context.Context, obj Object, flag int, fn func(*os.Fil
 
 // change runs fn on an open object, and syncs it.
 func (f *folder) change(ctx context.Context, obj Object, fn func(*os.File) error) error {
-	return f.with(ctx, obj, os.O_WRONLY, func(file *os.File) error {
-		if err := fn(file); err != nil {
-			return err
-		}
-		return f.sync(file)
-	})
+	root, err := f.enter(ctx)
+	if err != nil {
+		return f.wrap(err)
+	}
+	file, err := f.openIn(root, obj, os.O_WRONLY)
+	if err != nil {
+		return f.wrap(err)
+	}
+	if err = fn(file); err == nil {
+		err = root.syncs.sync(func() error { return f.sync(file) })
+	}
+	return f.wrap(errors.Join(err, file.Close()))
 }
 
 // sync changes the verifier on failure: Linux drops the pages that it could not write, and the
@@ -74,12 +84,14 @@ func (f *folder) create(ctx context.Context, id uint64, mode fs.FileMode, write 
 		return f.wrap(err)
 	}
 	if err = write(file); err == nil {
-		err = f.sync(file)
+		err = root.syncs.sync(func() error {
+			if err := f.sync(file); err != nil {
+				return err
+			}
+			return syncOpened(root.Open(shardPath(id)))
+		})
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = syncOpened(root.Open(shardPath(id)))
-	}
-	if err != nil {
+	if err = errors.Join(err, file.Close()); err != nil {
 		_ = root.Remove(objectPath(id)) // the caller's Remove makes sure
 	}
 	return f.wrap(err)
@@ -140,12 +152,14 @@ func (f *folder) SetOwner(ctx context.Context, obj Object, _ uint32) (Info, erro
 func (f *folder) WriteAt(ctx context.Context, obj Object, p []byte, offset int64, sync bool) (Verifier, error) {
 	// Taken first, so that a loss during the write shows at the next Sync.
 	verifier := Verifier(f.verifier.Load())
-	return verifier, f.with(ctx, obj, os.O_WRONLY, func(file *os.File) error {
-		if _, err := file.WriteAt(p, offset); err != nil || !sync {
-			return err
-		}
-		return f.sync(file)
-	})
+	write := func(file *os.File) error {
+		_, err := file.WriteAt(p, offset)
+		return err
+	}
+	if sync {
+		return verifier, f.change(ctx, obj, write)
+	}
+	return verifier, f.with(ctx, obj, os.O_WRONLY, write)
 }
 
 func (f *folder) Sync(ctx context.Context, obj Object) (info Info, _ Verifier, err error) {

@@ -15,6 +15,7 @@ const (
 	minStock        = 8
 	maxStock        = 1024
 	parallelCreates = 16
+	sharedCreates   = 256 // on a folder, where they share their syncs
 	minPoolBackoff  = 100 * time.Millisecond
 	maxPoolBackoff  = 5 * time.Second
 )
@@ -203,7 +204,11 @@ func (p *Pool) refill(v Writable, n int) error {
 	}
 	made := make([]bool, len(ids))
 	group, healthy := errgroup.WithContext(p.ctx)
-	group.SetLimit(parallelCreates)
+	if _, local := v.(*folder); local {
+		group.SetLimit(sharedCreates)
+	} else {
+		group.SetLimit(parallelCreates)
+	}
 	for i, id := range ids {
 		group.Go(func() error {
 			if err := healthy.Err(); err != nil {

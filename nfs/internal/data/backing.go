@@ -167,20 +167,26 @@ func (m *Manager) Create(who Actor, at namespace.Place, spec namespace.NewFile, 
 	}
 	var ino *namespace.Inode
 	var change namespace.FolderChange
+	var f *file
 	err := m.ns.Update(at.Dir.Share(), func(tx *namespace.Tx) (err error) {
 		if ino, change, err = tx.Create(who.Cred, at.Dir, at.Name, spec); err != nil {
 			return err
 		}
-		return m.checkFileCount(tx, at.Dir.Share())
+		if err = m.checkFileCount(tx, at.Dir.Share()); err == nil && spec.Backing != nil {
+			f = m.acquire(ino.ID) // before anyone can write to it
+			m.note(func() { f.synced = b.Object })
+		}
+		return err
 	})
+	if f != nil {
+		defer m.release(f)
+	}
 	switch {
 	case spec.Backing == nil:
 	case err != nil:
 		b.giveBack()
 	default:
-		f := m.acquire(ino.ID)
 		m.track(f, who)
-		m.release(f)
 	}
 	return ino, change, err
 }

@@ -92,6 +92,9 @@ func (m *Manager) Write(who Actor, id namespace.ID, p []byte, offset int64, sync
 		if err := m.mayWriteTo(t, offset+int64(len(p))); err != nil {
 			return err
 		}
+		if !sync {
+			m.note(func() { t.synced = 0 })
+		}
 		err := m.changing(t, offset, offset+int64(len(p)), func(ctx context.Context) error {
 			v, err := t.volume.writable.WriteAt(ctx, object(t.Copy), p, offset, sync)
 			verifier = m.verifier(t.Object, v)
@@ -124,7 +127,7 @@ func (m *Manager) recordWrite(t target, who Actor, end int64) error {
 }
 
 // untrust notes that an open file's object may differ from its record in a way that no client knows.
-func (m *Manager) untrust(f *file) { m.note(func() { f.tracked = false }) }
+func (m *Manager) untrust(f *file) { m.note(func() { f.tracked, f.synced = false, 0 }) }
 
 // written records that the mds has changed a file's bytes.
 func written(tx *namespace.Tx, ino *namespace.Inode, who Actor) {

@@ -148,6 +148,8 @@ type file struct {
 	// tracked is set while the record of the open file can lag only behind its holder's own writes.
 	// After a restart, or once a holder has lost touch, it can lag behind anyone's.
 	tracked bool
+	// synced is the object that the file was created on, for as long as every write to it is known to be durable.
+	synced  uint64
 	writer  namespace.VolumeID // for Inode.Writer, should the open file be written
 	sealing bool               // a goroutine is trying to seal it
 	again   bool               // and must look once more

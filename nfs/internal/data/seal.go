@@ -154,7 +154,7 @@ func (m *Manager) seal(f *file, v *volume) error {
 	if err := m.shutOut(f, ino); err != nil {
 		return err
 	}
-	info, _, err := m.sync(v, ino.Copies[0])
+	info, err := m.settle(f, v, ino)
 	if gone(err) {
 		return m.commitSeal(f, ino, nil)
 	}
@@ -162,6 +162,20 @@ func (m *Manager) seal(f *file, v *volume) error {
 		return err
 	}
 	return m.commitSeal(f, ino, &info)
+}
+
+// settle makes an open file's object durable, unless it is known to be, and describes it.
+func (m *Manager) settle(f *file, v *volume, ino *namespace.Inode) (info tiers.Info, err error) {
+	var durable bool
+	m.note(func() {
+		durable = f.tracked && f.synced == ino.Copies[0].Object && ino.Intent.Holder == 0
+		f.synced = 0
+	})
+	if durable {
+		return m.stat(v, ino.Copies[0])
+	}
+	info, _, err = m.sync(v, ino.Copies[0])
+	return info, err
 }
 
 // commitSeal clears the intent. With no info, the object is gone.
