@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -37,7 +38,8 @@ func (u *uses) take() []use {
 	taken := u.pending
 	u.pending, u.recording = nil, len(taken) > 0
 	u.mu.Unlock()
-	return slices.Collect(maps.Keys(taken))
+	// In order, neighbours share pages of the store.
+	return slices.SortedFunc(maps.Keys(taken), func(a, b use) int { return cmp.Compare(a.file, b.file) })
 }
 
 func (u *uses) empty() bool {
@@ -131,7 +133,10 @@ func (e *Engine) homes() map[string]namespace.VolumeID {
 // record writes only if some use is news, which for a file that is read often it seldom is.
 func (r *recorder) record(share namespace.ShareID, some []use) error {
 	err := r.e.ns.View(share, func(v *namespace.View) error {
-		some = slices.DeleteFunc(some, func(u use) bool { return r.apply(v, u) == nil })
+		some = slices.DeleteFunc(some, func(u use) bool {
+			ino, err := v.Inode(u.file)
+			return err != nil || !r.lapsed(ino) && (!r.newcomer(ino, u) || r.apply(v, u) == nil)
+		})
 		return nil
 	})
 	if err != nil || len(some) == 0 {
@@ -149,23 +154,31 @@ func (r *recorder) record(share namespace.ShareID, some []use) error {
 	})
 }
 
+// lapsed reports whether a file's recorded use is too old. Eviction must tell young files apart too,
+// so the grain starts fine and grows with the file's age.
+func (r *recorder) lapsed(ino *namespace.Inode) bool {
+	return r.now.Sub(ino.Used) >= min(r.grain, max(ino.Used.Sub(ino.Ctime)/4, time.Second))
+}
+
+func (r *recorder) newcomer(ino *namespace.Inode, u use) bool {
+	home := r.homes[u.host]
+	return home != 0 && !slices.Contains(ino.Readers, home)
+}
+
 // apply returns the file with the use in it, or nil if that changes nothing.
 func (r *recorder) apply(v *namespace.View, u use) *namespace.Inode {
 	ino, err := v.Inode(u.file)
 	if err != nil {
 		return nil
 	}
-	home := r.homes[u.host]
-	// Eviction must tell young files apart too, so the grain starts fine and grows with the file's age.
-	grain := min(r.grain, max(ino.Used.Sub(ino.Ctime)/4, time.Second))
-	lapsed, newcomer := r.now.Sub(ino.Used) >= grain, home != 0 && !slices.Contains(ino.Readers, home)
+	lapsed, newcomer := r.lapsed(ino), r.newcomer(ino, u)
 	if !lapsed && !newcomer {
 		return nil
 	}
 	paths, _ := v.Paths(ino) // the loop reports a damaged record
 	matched := r.set.Match(r.e.fullPaths(u.file.Share(), paths)...)
 	if newcomer = newcomer && slices.ContainsFunc(matched, (*objectives.Objective).FollowsReaders); newcomer {
-		ino.Readers = append(ino.Readers, home)
+		ino.Readers = append(ino.Readers, r.homes[u.host])
 	} else if !lapsed {
 		return nil
 	}

@@ -120,6 +120,9 @@ func (f *folder) Get(ctx context.Context, obj Object, offset, length int64) (io.
 }
 
 func (f *folder) ReadAt(ctx context.Context, obj Object, p []byte, offset int64) (n int, err error) {
+	if root, err := f.enter(ctx); err == nil && root.quickRead(obj.ID, p, offset) {
+		return len(p), nil
+	}
 	err = f.with(ctx, obj, os.O_RDONLY, func(file *os.File) (err error) {
 		if n, err = file.ReadAt(p, offset); errors.Is(err, io.EOF) {
 			return nil
@@ -138,6 +141,11 @@ func describe(obj Object, file *os.File) (Info, error) {
 }
 
 func (f *folder) Stat(ctx context.Context, obj Object) (info Info, err error) {
+	if root, err := f.enter(ctx); err == nil {
+		if info, ok := root.quickStat(obj.ID); ok {
+			return info, nil
+		}
+	}
 	err = f.with(ctx, obj, os.O_RDONLY, func(file *os.File) (err error) {
 		info, err = describe(obj, file)
 		return err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -47,15 +48,19 @@ func withDescriptor(file *os.File, call func(fd int) error) error {
 	return err
 }
 
-// openObject takes one system call where os.Root takes two for each folder on the way.
-func (r *folderRoot) openObject(id uint64, flag int, mode fs.FileMode) (*os.File, error) {
-	path, fd := objectPath(id), 0
-	err := withDescriptor(r.dir, func(dir int) (err error) {
+// openDescriptor takes one system call where os.Root takes two for each folder on the way.
+func (r *folderRoot) openDescriptor(path string, flag int, mode fs.FileMode) (fd int, err error) {
+	err = withDescriptor(r.dir, func(dir int) (err error) {
 		how := unix.OpenHow{Flags: uint64(flag | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_XDEV}
 		fd, err = unix.Openat2(dir, path, &how)
 		return err
 	})
-	switch {
+	return fd, err
+}
+
+func (r *folderRoot) openObject(id uint64, flag int, mode fs.FileMode) (*os.File, error) {
+	path := objectPath(id)
+	switch fd, err := r.openDescriptor(path, flag, mode); {
 	case err == nil:
 		return os.NewFile(uintptr(fd), path), nil
 	case errors.Is(err, unix.EXDEV), errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EPERM):
@@ -63,8 +68,26 @@ func (r *folderRoot) openObject(id uint64, flag int, mode fs.FileMode) (*os.File
 		return r.OpenFile(path, flag, mode)
 	case errors.Is(err, unix.EINTR), errors.Is(err, unix.EAGAIN):
 		return r.openObject(id, flag, mode)
+	default:
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+}
+
+// quickRead fills p with the fewest system calls, or reports that it did not.
+func (r *folderRoot) quickRead(id uint64, p []byte, offset int64) bool {
+	fd, err := r.openDescriptor(objectPath(id), os.O_RDONLY, 0)
+	if err != nil {
+		return false
+	}
+	n, err := unix.Pread(fd, p, offset)
+	return unix.Close(fd) == nil && err == nil && n == len(p)
+}
+
+// quickStat describes an object with one system call, or reports that it did not.
+func (r *folderRoot) quickStat(id uint64) (Info, bool) {
+	var st unix.Stat_t
+	err := withDescriptor(r.dir, func(dir int) error { return unix.Fstatat(dir, objectPath(id), &st, unix.AT_SYMLINK_NOFOLLOW) })
+	return Info{Object: Object{ID: id}, Size: st.Size, Mtime: time.Unix(st.Mtim.Unix())}, err == nil && st.Mode&unix.S_IFMT == unix.S_IFREG
 }
 
 // makeShard makes sure of an object's folder. One that exists is synced too: whoever made it

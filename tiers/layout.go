@@ -34,7 +34,19 @@ func shardOf(id uint64) int       { return int(id >> shardRunBits % shardCount) 
 func shardName(id uint64) string  { return fmt.Sprintf("%03x", shardOf(id)) }
 func shardPath(id uint64) string  { return objectsDir + "/" + shardName(id) }
 func objectName(id uint64) string { return fmt.Sprintf("%016x", id) }
-func objectPath(id uint64) string { return shardPath(id) + "/" + objectName(id) }
+
+// objectPath is shardPath and objectName, without the cost of formatting.
+func objectPath(id uint64) string {
+	const digits, shardEnd = "0123456789abcdef", len(objectsDir + "/000")
+	path := []byte(objectsDir + "/000/0000000000000000")
+	for i := range 16 {
+		path[len(path)-1-i] = digits[id>>(4*i)&15]
+	}
+	for i := range 3 {
+		path[shardEnd-1-i] = digits[shardOf(id)>>(4*i)&15]
+	}
+	return string(path)
+}
 
 // isShard reports whether a name in the objects folder is one of Terrace's.
 func isShard(name string) bool {

@@ -42,6 +42,7 @@ func (a *app) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer raiseHeapFloor()()
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	s, err := server.Start(server.Options{Config: c, Log: log})
 	if err != nil {

@@ -2,25 +2,43 @@ package kv
 
 import (
 	"bytes"
+	"encoding/binary"
 
 	"github.com/tidwall/btree"
 )
 
-const maxTables = 32
+const (
+	maxTables = 32
+	headSize  = 8
+)
 
 // change is a key and then its value. It has no value if the key is deleted.
 type change struct {
 	data    []byte
 	keySize int
+	head    uint64 // the start of the key, which settles most comparisons
 }
 
 // newChange copies its arguments.
 func newChange(key, value []byte) change {
-	return change{append(append(make([]byte, 0, len(key)+len(value)), key...), value...), len(key)}
+	c := probe(key)
+	c.data = append(append(make([]byte, 0, len(key)+len(value)), key...), value...)
+	return c
 }
 
 // probe is what a key is looked up by.
-func probe(key []byte) change { return change{key, len(key)} }
+func probe(key []byte) change {
+	var head [headSize]byte
+	copy(head[:], key)
+	return change{key, len(key), binary.BigEndian.Uint64(head[:])}
+}
+
+func less(a, b change) bool {
+	if a.head != b.head {
+		return a.head < b.head
+	}
+	return bytes.Compare(a.key(), b.key()) < 0
+}
 
 func (c change) key() []byte { return c.data[:c.keySize:c.keySize] }
 
@@ -49,7 +67,6 @@ func (l *layer) fork(table Table) *changes {
 	if l[table] != nil {
 		return l[table].Copy()
 	}
-	less := func(a, b change) bool { return bytes.Compare(a.key(), b.key()) < 0 }
 	// Small nodes, since every commit copies those that it touches.
 	return btree.NewBTreeGOptions(less, btree.Options{Degree: 8, NoLocks: true})
 }

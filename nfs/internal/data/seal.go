@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/stack"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/nfs/internal/state"
@@ -30,6 +31,7 @@ func (m *Manager) Idle(id namespace.ID) {
 }
 
 func (m *Manager) sealLoop(f *file) {
+	stack.Grow()
 	defer m.release(f)
 	for again := true; again; {
 		since := time.Now()

@@ -25,6 +25,7 @@ type volume struct {
 	id       namespace.VolumeID
 	writable tiers.Writable // nil for S3
 	direct   tiers.Direct   // nil unless layouts can name it
+	local    bool           // it is a folder
 	seals    chan struct{}
 
 	// Manager.mu guards the rest.
@@ -47,6 +48,7 @@ func (m *Manager) volume(id namespace.VolumeID) *volume {
 	v := &volume{Member: member, id: id, seals: make(chan struct{}, parallelSeals), pools: make(map[namespace.ShareID]*pool)}
 	v.writable, _ = member.Volume.(tiers.Writable)
 	v.direct, _ = member.Volume.(tiers.Direct)
+	_, v.local = member.Volume.(tiers.Sparse)
 	v.ctx, v.cancel = context.WithCancel(m.ctx)
 	m.volumes[id] = v
 	return v
@@ -75,6 +77,10 @@ func (m *Manager) lifetime(v *volume) (ctx context.Context) {
 
 // call makes one call to a volume. Getting no answer is a later.Error, and keeps its cause.
 func (m *Manager) call(v *volume, fn func(context.Context) error) error {
+	if v.local { // no timer could end a system call
+		ctx := m.lifetime(v)
+		return v.classify(ctx, fn(ctx))
+	}
 	ctx, cancel := context.WithTimeout(m.lifetime(v), callTimeout)
 	defer cancel()
 	return v.classify(ctx, fn(ctx))
