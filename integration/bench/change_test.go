@@ -23,40 +23,47 @@ var manyFiles = flag.Int("files", 1_000_000, "how many files a large namespace h
 
 func folderPath(n int) string { return fmt.Sprint("/ai/data/", n) }
 
-// populate records files that are aligned, a folder to a transaction. Their objects are never made.
-func (c *cluster) populate(files int) {
-	// Each is recorded as the engine leaves a real one.
-	c.Write("/ai/data/model", "near", "old bytes")
-	c.align("/ai/data/model")
-	model := c.Inode("/ai/data/model")
-	near, far := namespace.VolumeID(c.Member("near").ID), namespace.VolumeID(c.Member("far").ID)
-	for n := range files / filesPerFolder {
-		dir := c.Create(folderPath(n), namespace.Dir)
-		c.Must(c.Namespace.Update(dir.Share(), func(tx *namespace.Tx) error {
-			onNear, onFar := tx.Reserve(near, filesPerFolder), tx.Reserve(far, filesPerFolder)
-			for i := range filesPerFolder {
-				ino, _, err := tx.Create(namespace.Cred{}, dir, fmt.Sprint("old-", i), namespace.NewFile{Type: namespace.Regular})
-				if err != nil {
-					return err
-				}
-				ino.Copies = []namespace.Copy{{Volume: near, Object: onNear[i]}, {Volume: far, Object: onFar[i]}}
-				ino.Size, ino.Checksum, ino.Version, ino.Safe = model.Size, model.Checksum, model.Version, model.Safe
-				ino.Writer, ino.Used, ino.Alarm = model.Writer, model.Used, model.Alarm
-				if err := tx.Save(ino); err != nil {
-					return err
-				}
+func fileName(n int) string { return fmt.Sprintf("%012d.jpg", n) }
+
+// populate records files as the engine has left an aligned one, the model. Their objects are never made.
+func (c *cluster) populate(model *namespace.Inode, files, perFolder int) {
+	var dir namespace.ID
+	for first := 0; first < files; first += filesPerFolder {
+		if first%perFolder == 0 {
+			dir = c.Create(folderPath(first/perFolder), namespace.Dir)
+		}
+		c.Must(c.Namespace.Update(dir.Share(), func(tx *namespace.Tx) (err error) {
+			for n := first; n < first+filesPerFolder && err == nil; n++ {
+				err = recordLike(tx, model, dir, fileName(n))
 			}
-			return nil
+			return err
 		}))
 	}
 	c.settle()
+}
+
+func recordLike(tx *namespace.Tx, model *namespace.Inode, dir namespace.ID, name string) error {
+	ino, _, err := tx.Create(namespace.Cred{}, dir, name, namespace.NewFile{Type: namespace.Regular})
+	if err != nil {
+		return err
+	}
+	for _, c := range model.Copies {
+		c.Object = tx.Reserve(c.Volume, 1)[0]
+		ino.Copies = append(ino.Copies, c)
+	}
+	ino.Size, ino.Checksum, ino.Version, ino.Safe = model.Size, model.Checksum, model.Version, model.Safe
+	ino.Writer, ino.Used, ino.Alarm = model.Writer, model.Used, model.Alarm
+	ino.Modify(tx.Now) // as its write would, after the time of its creation
+	return tx.Save(ino)
 }
 
 // changeAmong times changes one after another, each until its file is aligned: a new file is written
 // and sealed in some folder, and then renamed into another.
 func changeAmong(b *testing.B, files int) side {
 	c := startCluster(b, changeObjectives, folder(b, "near", tiers.NVMe), folder(b, "far", tiers.NAS))
-	c.populate(files)
+	c.Write("/ai/data/model", "near", "old bytes")
+	c.align("/ai/data/model")
+	c.populate(c.Inode("/ai/data/model"), files, filesPerFolder)
 	rng := rand.New(rand.NewPCG(1, 2))
 	freshPath := func() string { return fmt.Sprintf("%s/%x", folderPath(rng.IntN(files/filesPerFolder)), rng.Uint64()) }
 	return side{

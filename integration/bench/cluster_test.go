@@ -14,8 +14,9 @@ import (
 // cluster is a whole mds with its mover, in this process. It syncs as it does in service.
 type cluster struct {
 	*rig.Rig
-	b   *testing.B
-	mds *server.Server
+	b      *testing.B
+	mds    *server.Server
+	config config.Config
 }
 
 func folder(b *testing.B, name string, tier tiers.Tier) tiers.Spec {
@@ -24,16 +25,22 @@ func folder(b *testing.B, name string, tier tiers.Tier) tiers.Spec {
 
 func startCluster(b *testing.B, objectives string, volumes ...tiers.Spec) *cluster {
 	b.Helper()
-	mds, err := server.Start(server.Options{Log: rig.Quiet, Config: &config.Config{
+	c := &cluster{b: b, config: config.Config{
 		Data: b.TempDir(), NFS: config.NFS{Listen: "127.0.0.1:0", Lease: 30 * time.Second}, API: config.API{Listen: "127.0.0.1:0"},
 		Mover: config.Mover{Enabled: true}, RepairAfter: time.Hour, Shares: []config.Share{{Name: "ai"}}, Volumes: volumes,
-	}})
+	}}
+	c.start()
+	b.Cleanup(func() { must(b, c.mds.Close()) })
+	_, err := c.mds.Apply("bench.yaml", []byte(objectives))
 	must(b, err)
-	b.Cleanup(func() { must(b, mds.Close()) })
-	mds.Volumes.Settle(b.Context())
-	_, err = mds.Apply("bench.yaml", []byte(objectives))
-	must(b, err)
-	return &cluster{&rig.Rig{T: b, Namespace: mds.Namespace, Volumes: mds.Volumes}, b, mds}
+	return c
+}
+
+func (c *cluster) start() {
+	mds, err := server.Start(server.Options{Log: rig.Quiet, Config: &c.config})
+	must(c.b, err)
+	mds.Volumes.Settle(c.b.Context())
+	c.mds, c.Rig = mds, &rig.Rig{T: c.b, Namespace: mds.Namespace, Volumes: mds.Volumes}
 }
 
 // align waits until a file is aligned, and checks that it then has its two copies.
