@@ -204,4 +204,5 @@ func (q *queue) disband(pack *move, committed bool) {
 	if q.release(pack); committed {
 		q.verdicts.put(pack.object, job.Committed)
 	}
+	q.announce()
 }
