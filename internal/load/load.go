@@ -100,8 +100,12 @@ func choose(t Target, o Options, names []string) (chosen []load, err error) {
 	return chosen, nil
 }
 
+func (l load) begin(t Target, o Options) *run {
+	return &run{load: l, target: t, opts: o, dir: "mds-bench-" + strings.ToLower(rand.Text()[:12])}
+}
+
 func (l load) run(ctx context.Context, t Target, o Options) ([]Result, error) {
-	r := &run{load: l, target: t, opts: o, dir: "mds-bench-" + strings.ToLower(rand.Text()[:12])}
+	r := l.begin(t, o)
 	var results []Result
 	err := r.makeFolders(ctx)
 	if err == nil {
