@@ -91,6 +91,14 @@ func (v *View) Lookup(cred Cred, dir ID, name string) (*Inode, error) {
 	if _, err := v.folder(cred, dir, name, Execute); err != nil {
 		return nil, err
 	}
+	return v.Child(dir, name)
+}
+
+// Child is Lookup for a caller that has checked the folder already.
+func (v *View) Child(dir ID, name string) (*Inode, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
 	e, ok := v.entry(dir, name)
 	if !ok {
 		return nil, ErrNotFound

@@ -2,6 +2,7 @@ package nfs
 
 import (
 	"errors"
+	"net/netip"
 
 	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/nfs4"
@@ -20,6 +21,9 @@ func (s *Server) Vouch(q bypass.Question) bypass.Verdict {
 }
 
 func (s *Server) vouch(q bypass.Question) (uint64, error) {
+	if len(q.Request.Ticket) == len(bypass.Ticket{}) {
+		return s.vouchForPack(q)
+	}
 	file, err := s.parseHandle(q.Request.Handle)
 	if err != nil {
 		return 0, err
@@ -54,10 +58,15 @@ func (s *Server) permitCaller(q bypass.Question, l state.Layout, ino *namespace.
 	default:
 		want = nfs4.ShareWrite
 	}
-	cred := namespace.Cred{UID: q.Caller.UID, GID: q.Caller.GID, Groups: q.Caller.Groups}
-	if share.squashes(l.Holder.Addr) {
-		cred = squash(cred)
-	}
-	as := compound{Server: s, access: shareAccess{share, cred}}
+	as := compound{Server: s, access: shareAccess{share, share.callerCred(q.Caller, l.Holder.Addr)}}
 	return as.mayUse(ino, want)
+}
+
+// callerCred is who a process is in the share, given the address of its client.
+func (s *Share) callerCred(who bypass.Caller, from netip.Addr) namespace.Cred {
+	cred := namespace.Cred{UID: who.UID, GID: who.GID, Groups: who.Groups}
+	if s.squashes(from) {
+		return squash(cred)
+	}
+	return cred
 }

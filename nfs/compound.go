@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
@@ -104,6 +105,13 @@ var operations = [...]operation{
 	nfs4.OpWrite:             (*compound).write,
 }
 
+func operationFor(op nfs4.Op) operation {
+	if op == bypass.OpLocate {
+		return (*compound).locate
+	}
+	return operations[op]
+}
+
 func (s *Server) handler(ctx context.Context) rpc.Handler {
 	return func(call *rpc.Request, w *xdr.Writer) rpc.Status {
 		switch {
@@ -161,7 +169,7 @@ func (c *compound) run() rpc.Status {
 // step runs the next operation and appends its result.
 func (c *compound) step() nfs4.Status {
 	op := nfs4.Op(c.r.Uint32())
-	if !op.DefinedIn(c.minor) {
+	if !op.DefinedIn(c.minor) && op != bypass.OpLocate {
 		op = nfs4.OpIllegal
 	}
 	c.w.Uint32(uint32(op))
@@ -206,7 +214,7 @@ func (c *compound) admit(op nfs4.Op) error {
 		return nfs4.ErrNotOnlyOp
 	case first && !alone && op != nfs4.OpSequence:
 		return nfs4.ErrOpNotInSession
-	case operations[op] == nil:
+	case operationFor(op) == nil:
 		return nfs4.ErrNotSupp
 	}
 	return nil
@@ -215,7 +223,7 @@ func (c *compound) admit(op nfs4.Op) error {
 // patiently runs an operation, and again while what it waits for may soon pass.
 func (c *compound) patiently(op nfs4.Op) error {
 	args, results := *c.r, c.w.Len()
-	run := operations[op]
+	run := operationFor(op)
 	if c.current.word != 0 && statusOperations[op] != nil {
 		run = statusOperations[op]
 	}

@@ -23,10 +23,10 @@ const localDisk = "the local disk"
 
 // ownHost is an mds in a process of its own, with a direct client on the host of its one volume.
 type ownHost struct {
-	b      *testing.B
-	admin  *api.Client
-	client *client.Client
-	volume string
+	b               *testing.B
+	admin           *api.Client
+	client          *client.Client
+	address, volume string
 }
 
 func startOwnHost(b *testing.B) *ownHost {
@@ -41,14 +41,19 @@ func startOwnHost(b *testing.B) *ownHost {
 	}
 	token, err := os.ReadFile(filepath.Join(dir, "state", "admin.token"))
 	must(b, err)
-	h := &ownHost{b: b, volume: filepath.Join(dir, "volume")}
+	h := &ownHost{b: b, address: fmt.Sprint("127.0.0.1:", port), volume: filepath.Join(dir, "volume")}
 	h.admin, err = api.NewClient(fmt.Sprint("http://127.0.0.1:", apiPort), strings.TrimSpace(string(token)))
 	must(b, err)
-	h.client, err = client.Dial(b.Context(), fmt.Sprint("127.0.0.1:", port), "ai", client.Options{})
-	must(b, err)
+	h.client = h.dial()
 	b.Cleanup(func() { must(b, h.client.Close()) })
 	awaitQuiet()
 	return h
+}
+
+func (h *ownHost) dial() *client.Client {
+	c, err := client.Dial(h.b.Context(), h.address, "ai", client.Options{})
+	must(h.b, err)
+	return c
 }
 
 // carried returns how many bytes have gone through the mds.

@@ -4,6 +4,8 @@
 // layout sends a Request there. The mover adds who the kernel says is asking, has the mds check
 // both, opens the object and passes the descriptor. The descriptor stands in for the data server
 // under that layout, so the layout's recall and its fence apply to it.
+//
+// A pack needs no layout, since it never changes. OpLocate gives a ticket for it.
 package bypass
 
 import (
@@ -31,12 +33,13 @@ const (
 	Timeout = 5 * time.Second
 )
 
-// Request names a layout that the caller holds.
+// Request names a layout that the caller holds, or else has the Ticket of a pack.
 type Request struct {
 	ClientID uint64       `json:"client_id"`
-	Handle   []byte       `json:"handle"`
+	Handle   []byte       `json:"handle,omitempty"`
 	Layout   nfs4.StateID `json:"layout"`
 	Write    bool         `json:"write"`
+	Ticket   []byte       `json:"ticket,omitempty"`
 }
 
 // Caller is who the kernel says is at the other end of a socket.

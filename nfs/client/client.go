@@ -59,6 +59,7 @@ type Client struct {
 	ctx     context.Context // never ends: closing the mount is what ends calls
 	umask   fs.FileMode
 	volumes dataServers
+	packs   borrowedPacks
 
 	mu    sync.Mutex
 	files map[*File]struct{} // nil once the Client is closed
@@ -89,6 +90,7 @@ func Dial(ctx context.Context, address, share string, opts Options) (*Client, er
 	if !opts.ThroughServer {
 		c.volumes = dataServers{connections: config.Connections, all: make(map[string]*dataServer)}
 		config.DataServer, config.Bypass = c.volumes.get, true
+		c.packs.allow()
 	}
 	config.Dial = func(ctx context.Context) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -173,5 +175,6 @@ func (c *Client) Close() error {
 	defer cancel()
 	_ = c.mount.Unmount(ctx)
 	c.volumes.close()
+	c.packs.close()
 	return errors.Join(failures...)
 }

@@ -19,3 +19,13 @@ func (t *Table) HeldLayout(clientID uint64, id namespace.ID, sid nfs4.StateID) (
 	}
 	return l.Layout, nil
 }
+
+// IdentityOf says who a client is, unless the server has forgotten it.
+func (t *Table) IdentityOf(clientID uint64) (Identity, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.clients[clientID]; c != nil && !c.expired {
+		return c.Identity, true
+	}
+	return Identity{}, false
+}
