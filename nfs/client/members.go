@@ -14,6 +14,8 @@ import (
 const (
 	// A pack is read whole if one member in denseShare will be wanted, judged by at least denseSample.
 	denseShare, denseSample = 8, 4
+	// worthLocating is the shortest list that is worth a round trip to find that it has no members.
+	worthLocating = 32
 	// locateBytes keeps a call with long names within what a server takes.
 	locateBytes = 256 << 10
 )
@@ -43,7 +45,7 @@ func newStretch(names []string) *stretch {
 // locate finds the members among a stretch's names. After any failure there are just fewer.
 func (c *Client) locate(s *stretch, plan *preloads) {
 	defer close(s.done)
-	if c.packs.unknown.Load() {
+	if c.packs.unknown.Load() || plan.names < worthLocating && !c.packs.inUse() {
 		return
 	}
 	asked := make([]string, len(s.names))

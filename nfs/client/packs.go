@@ -38,6 +38,12 @@ func (b *borrowedPacks) allow() {
 	b.all, b.room = make(map[uint64]*pack), int(min(limit.Cur/4, 1<<16))
 }
 
+func (b *borrowedPacks) inUse() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.all) > 0
+}
+
 // borrow returns a pack's descriptor, or nil if that is not to be had.
 func (c *Client) borrow(p bypass.Pack) *os.File {
 	held := c.packs.hold(p.ID, func() *os.File {

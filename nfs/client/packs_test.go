@@ -172,7 +172,7 @@ func TestAShortPackIsAnErrorAndNotShortFiles(t *testing.T) {
 	must(t, os.Truncate(packs[0], 600))
 	want := make(outcomes)
 	want.set(memberName(11), nil, syscall.EIO)
-	want.check(t, c, 1)
+	want.check(t, c, 32)
 }
 
 // stranger asks about packs as a user who owns none of the files.
@@ -255,7 +255,7 @@ func TestPacksWithoutRoot(t *testing.T) {
 		if private := os.Getenv("TERRACE_TEST_PRIVATE"); private != "" {
 			want.set(private, nil, syscall.EACCES)
 		}
-		want.check(t, dial(t, address, "ai", client.Options{}), 1)
+		want.check(t, dial(t, address, "ai", client.Options{}), 3)
 		return
 	}
 	if os.Geteuid() != 0 {
@@ -278,7 +278,7 @@ func TestPacksWithoutRoot(t *testing.T) {
 	must(t, root.Chmod(memberName(0), 0o600))
 	var rest int64
 	for i := 1; i < members; i++ {
-		rest += int64(len(memberData(i)))
+		rest += 3 * int64(len(memberData(i)))
 	}
 	if n := asNobody(memberName(0)); n != rest {
 		t.Errorf("the mds read %d bytes, not all %d, of a pack with a private member", n, rest)
