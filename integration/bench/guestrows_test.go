@@ -19,6 +19,8 @@ const (
 	checkpointMiB = 32
 )
 
+const sentByConnection = `awk '/^device/ { ours = $5 == "/mnt" } ours && $1 == "xprt:" { printf "%s ", $8 }' /proc/self/mountstats`
+
 // mounted is one side of the guest rows.
 type mounted struct {
 	lab.Mount
@@ -46,6 +48,7 @@ func TestGuestRows(t *testing.T) {
 			}
 			m.checkpoints(t)
 		}
+		fmt.Println("Terrace, RPCs on each connection of nconnect=4:", g.Run(t, sentByConnection))
 		g.Run(t, "umount /peer")
 	})
 }
