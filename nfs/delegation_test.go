@@ -223,3 +223,18 @@ func TestHiddenOpenIsReclaimed(t *testing.T) {
 		t.Errorf("sealed at %d bytes", ino.Size)
 	}
 }
+
+func TestLayoutThatOutstaysItsDelegationIsRecalled(t *testing.T) {
+	f, recalls := newFixture(t, setup{lease: time.Hour, tick: 50 * time.Millisecond}), make(chan nfs4.StateID, 100)
+	h := f.holder(nc.Callbacks{LayoutRecall: func(_ nc.Handle, sid nfs4.StateID, _ nfs4.IOMode) nfs4.Status {
+		recalls <- sid
+		return nfs4.OK
+	}})
+	o, layout := h.create(toOpenXor("f", nfs4.ShareWrite))
+	h.writeDirectly(layout, "direct")
+	h.do(o.at().DelegReturn(<-h.recalls))
+	h.do(with(o.at(), func(c *nc.Compound) { c.LayoutReturn(<-recalls, nfs4.IOAny) }))
+	if ino := f.awaitSeal("f"); ino.Size != 6 {
+		t.Errorf("sealed at %d bytes", ino.Size)
+	}
+}

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/xdr"
@@ -110,10 +111,14 @@ func (t *Table) ReturnDelegation(c *Client, id namespace.ID, sid nfs4.StateID) e
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d, err := lookup[*delegation](t, c, id, sid)
-	if err == nil {
-		t.dropDelegation(d)
+	if err != nil {
+		return err
 	}
-	return err
+	if l := t.unseenWriter(id); l != nil && l.client == c {
+		l.leavesBy = time.Now().Add(commitAndReturn)
+	}
+	t.dropDelegation(d)
+	return nil
 }
 
 func (t *Table) dropDelegation(d *delegation) {

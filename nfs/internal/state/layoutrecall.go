@@ -18,6 +18,8 @@ const promptAnswer = 400 * time.Millisecond
 // headStart is how long new layouts wait after an exclusive recall, so that its caller gets in first.
 const headStart = 500 * time.Millisecond
 
+var errHeldBack = errors.New("the recall was not sent yet")
+
 // RecallLayouts asks back the layouts on a file that match. It returns a later.Error until each
 // has come back or been fenced. With exclusive set, no layout on the file is granted meanwhile.
 // The match runs under the table's lock.
@@ -99,7 +101,12 @@ func (t *Table) RecallDelegations(id namespace.ID) {
 
 func (t *Table) recallLayout(l *layout) error {
 	heard := true // whether the client has seen the stateid's current sequence number
+	leavesBy := l.leavesBy
 	send := func(ctx context.Context) error {
+		if left := time.Until(leavesBy); left > 0 {
+			t.pause(left, l.returned)
+			return errHeldBack
+		}
 		t.mu.Lock()
 		if heard {
 			l.advance()

@@ -6,6 +6,10 @@ import (
 	"github.com/terracefs/terrace/namespace"
 )
 
+// commitAndReturn is how long a recall of a layout is held back after its delegation's return. Linux
+// is then sending LAYOUTCOMMIT, and follows that with LAYOUTRETURN by itself.
+const commitAndReturn = 250 * time.Millisecond
+
 // unseenWriter returns a file's only write layout, if its holder has no open for writing. That client
 // works under a delegation, or just did: no CLOSE, and no LAYOUTCOMMIT before it, marks its last write.
 func (t *Table) unseenWriter(id namespace.ID) (writer *layout) {
