@@ -44,7 +44,11 @@ func (c *compound) readDir() error {
 	if dir.ID == pseudoRoot {
 		return page.write(c.shareEntries(cookie), c.ns.Inode)
 	}
-	return c.ns.View(dir.ID.Share(), func(v *namespace.View) error { return page.write(v.Entries(dir.ID, cookie), v.Inode) })
+	err = c.ns.View(dir.ID.Share(), func(v *namespace.View) error { return page.write(v.Entries(dir.ID, cookie), v.Inode) })
+	if err == nil && page.more {
+		c.expect(nextPage{dir.ID, page.last, page.count})
+	}
+	return err
 }
 
 // shareEntries lists the shares that the caller's address may use.
@@ -66,12 +70,15 @@ type listing struct {
 	attrs   nfs4.Bitmap
 	end     int // the length that the reply may reach
 	tooBig  error
+
+	count int    // of the entries that were written
+	last  uint64 // their last cookie
+	more  bool   // others did not fit
 }
 
-func (l listing) write(entries iter.Seq[namespace.Entry], inode func(namespace.ID) (*namespace.Inode, error)) error {
+func (l *listing) write(entries iter.Seq[namespace.Entry], inode func(namespace.ID) (*namespace.Inode, error)) error {
 	const trailer = 8
 	l.w.Uint64(0)
-	first, eof := l.w.Len(), true
 	for e := range entries {
 		var err error
 		if l.subject.Inode, err = inode(e.File); err != nil {
@@ -89,14 +96,15 @@ func (l listing) write(entries iter.Seq[namespace.Entry], inode func(namespace.I
 		l.subject.write(l.w, attrs)
 		if l.w.Len()+trailer > l.end {
 			l.w.Truncate(start)
-			eof = false
+			l.more = true
 			break
 		}
+		l.count, l.last = l.count+1, e.Cookie
 	}
-	if l.w.Len()+trailer > l.end || !eof && l.w.Len() == first {
+	if l.w.Len()+trailer > l.end || l.more && l.count == 0 {
 		return l.tooBig
 	}
 	l.w.Bool(false)
-	l.w.Bool(eof)
+	l.w.Bool(!l.more)
 	return nil
 }

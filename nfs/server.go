@@ -82,6 +82,7 @@ type Server struct {
 	asides  asides
 	words   *statusWords
 
+	nextPages     chan nextPage
 	volumeChanges atomic.Uint64
 }
 
@@ -93,6 +94,7 @@ func New(opts Options) (*Server, error) {
 	s := &Server{
 		opts: opts, ns: opts.Namespace, shares: make(map[namespace.ShareID]*Share),
 		cluster: uint32(xxh3.HashString(opts.Namespace.Cluster())), words: newStatusWords(opts.Steward),
+		nextPages: make(chan nextPage, aheadQueue),
 	}
 	contents := data.Options{
 		Namespace: s.ns, Volumes: opts.Volumes, Place: opts.Placer.Place, Owners: opts.Owners, Log: opts.Log,
@@ -128,6 +130,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	defer stop()
 	background.Go(func() { s.state.Run(ctx) })
 	background.Go(func() { s.data.Run(ctx) })
+	background.Go(func() { s.listAhead(ctx) })
 	background.Go(func() { s.reportHeld(ctx) })
 	return rpc.Serve(ctx, guardedListener{l, s}, s.handler(ctx))
 }
