@@ -98,7 +98,7 @@ func (j *jobs) leaveIdle(t *testing.T, spans map[string]time.Duration) {
 	store := must(kv.OpenBolt(datadir.Database(j.DataDir()), kv.BoltOptions{}))(t)
 	ns := must(namespace.Open(store, time.Now))(t)
 	for name, span := range spans {
-		must(ns.Change(must(tree.Find(ns, "/ai/"+name))(t).ID, func(tx *namespace.Tx, ino *namespace.Inode) error {
+		must(ns.Change(must(tree.Find(ns, "/ai/"+name))(t).ID, func(_ *namespace.Tx, ino *namespace.Inode) error {
 			ino.Used, ino.Alarm = ino.Used.Add(-span), ino.Alarm.Add(-span)
 			return nil
 		}))(t)
