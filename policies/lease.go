@@ -165,14 +165,6 @@ func (e *Engine) claim(req job.Request) (claimed []*move, epoch uint64, changed 
 	return claimed, q.epoch, q.changed
 }
 
-// first returns the rank of the lane's next job.
-func (l *lane) first() rank {
-	if len(l.waiting) == 0 {
-		return ranks
-	}
-	return l.waiting[0].rank
-}
-
 func (e *Engine) claimFrom(l *lane, w *worker, takesThrottled bool) *move {
 	now, crowded := time.Now(), l.crowded()
 	takes := func(m *move) namespace.VolumeID {

@@ -208,6 +208,9 @@ func (s *sweep) run(quota int) {
 		if len(points) == 0 {
 			s.t.Fatal("the story has no durable step")
 		}
+		if s.story.packed && !slices.Contains(points, point{"put", 1}) {
+			s.t.Fatal("no pack was rewritten")
+		}
 		for _, at := range points {
 			if (lap == 0 || crashes < quota) && s.crashOnce(at).sprung.Load() {
 				crashes++
@@ -230,7 +233,11 @@ func (s *sweep) prepare() {
 	}
 	for _, name := range needed {
 		if len(s.world[name]) == 0 {
-			s.world[name] = noise(s.rng, 100+s.rng.IntN(4000))
+			size := 100 + s.rng.IntN(4000)
+			if s.story.packed {
+				size = 1000 // so that what is left of the pack goes by the number of files
+			}
+			s.world[name] = noise(s.rng, size)
 			s.must(s.actor.WriteFile(s.ctx, name, s.world[name]))
 		}
 	}

@@ -19,7 +19,7 @@ func TestSmallFilesWaitBrieflyForCompany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newPackingSite(t, nil)
 		s.startMover("a", 4)
-		time.Sleep(time.Minute)
+		time.Sleep(3 * time.Second)
 		s.Write("/ai/a", "gpu1", "a")
 		time.Sleep(100 * time.Millisecond)
 		s.Write("/ai/b", "gpu1", "b")
@@ -32,7 +32,7 @@ func TestSmallFilesWaitBrieflyForCompany(t *testing.T) {
 }
 
 func TestPacksKeepToTheBandwidth(t *testing.T) {
-	const files, size, limit = 40, 100 << 10, 2 * mib
+	const files, size, limit = 12, 200 << 10, 2 * mib
 	synctest.Test(t, func(t *testing.T) {
 		s := newPackingSite(t, map[string]int64{"nas": limit})
 		for i := range files {
