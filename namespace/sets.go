@@ -123,8 +123,9 @@ func (tx *Tx) SaveMember(family ID, m Member) {
 	e.uint(m.Of.Serial())
 	e.uint(flag(m.Discarded, 1))
 	e.uint(m.held.Serial())
-	if k, record := memberKey(family, m.ID), append(e, m.Notes...); !bytes.Equal(record, tx.r.Get(tSets, k)) {
-		tx.w.Put(tSets, k, record)
+	e = append(e, m.Notes...)
+	if k := memberKey(family, m.ID); !bytes.Equal(e, tx.r.Get(tSets, k)) {
+		tx.w.Put(tSets, k, e)
 	}
 }
 
