@@ -74,21 +74,25 @@ func (v *View) nameAt(l link) string {
 
 // folder reads the folder in which a user wants to look up or change a name.
 func (v *View) folder(cred Cred, id ID, name string, want Access) (*Inode, error) {
-	dir, err := v.Inode(id)
-	switch {
+	dir := new(Inode)
+	return dir, v.loadFolder(cred, id, name, want, dir)
+}
+
+func (v *View) loadFolder(cred Cred, id ID, name string, want Access, dir *Inode) error {
+	switch err := v.load(id, dir); {
 	case err != nil:
-		return nil, err
+		return err
 	case dir.Type != Dir:
-		return nil, ErrNotDir
+		return ErrNotDir
 	case !cred.May(dir, want):
-		return nil, ErrAccess
+		return ErrAccess
 	}
-	return dir, checkName(name)
+	return checkName(name)
 }
 
 // Lookup finds a name in a folder.
 func (v *View) Lookup(cred Cred, dir ID, name string) (*Inode, error) {
-	if _, err := v.folder(cred, dir, name, Execute); err != nil {
+	if err := v.loadFolder(cred, dir, name, Execute, new(Inode)); err != nil {
 		return nil, err
 	}
 	return v.Child(dir, name)
@@ -165,9 +169,10 @@ func (v *View) path(l link) (string, error) {
 	var names []string
 	for l.dir != 0 {
 		name := v.nameAt(l)
-		dir, err := v.Inode(l.dir)
+		var dir Inode
+		err := v.load(l.dir, &dir)
 		if err == nil && dir.holdsDeleted() {
-			if dir, err = v.Inode(dir.successor); errors.Is(err, ErrStale) {
+			if err = v.load(dir.successor, &dir); errors.Is(err, ErrStale) {
 				return "", nil
 			}
 		}

@@ -104,15 +104,23 @@ func (ino *Inode) MakeDue(now time.Time) {
 
 // Inode reads a file. It returns ErrStale if there is none.
 func (v *View) Inode(id ID) (*Inode, error) {
-	record := v.r.Get(tInodes, idKey(id))
-	if record == nil || id.Share() != v.share {
-		return nil, ErrStale
-	}
-	ino, ok := decodeInode(id, record)
-	if !ok {
-		return nil, fmt.Errorf("%w: inode %#x cannot be decoded", ErrCorrupt, id)
+	ino := new(Inode)
+	if err := v.load(id, ino); err != nil {
+		return nil, err
 	}
 	return ino, nil
+}
+
+// load reads a file into an Inode that need not be on the heap.
+func (v *View) load(id ID, ino *Inode) error {
+	record := v.r.Get(tInodes, idKey(id))
+	if record == nil || id.Share() != v.share {
+		return ErrStale
+	}
+	if !ino.decode(id, record) {
+		return fmt.Errorf("%w: inode %#x cannot be decoded", ErrCorrupt, id)
+	}
+	return nil
 }
 
 // Files lists up to limit files of any type, with ids above after.

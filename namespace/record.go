@@ -179,6 +179,11 @@ func (d *decoder) take(n uint64) []byte {
 }
 
 func (d *decoder) uint() uint64 {
+	if len(d.buf) > 0 && d.buf[0] < 0x80 { // as most are
+		v := d.buf[0]
+		d.buf = d.buf[1:]
+		return uint64(v)
+	}
 	v, n := binary.Uvarint(d.buf)
 	if n <= 0 {
 		d.buf, d.bad = nil, true
@@ -243,9 +248,14 @@ func (d *decoder) upkeepTimes(ino *Inode) {
 }
 
 func decodeInode(id ID, record []byte) (*Inode, bool) {
+	ino := new(Inode)
+	return ino, ino.decode(id, record)
+}
+
+func (ino *Inode) decode(id ID, record []byte) bool {
 	d := decoder{buf: record, share: id.Share()}
 	flags, mode := d.uint(), d.uint()
-	ino := &Inode{
+	*ino = Inode{
 		ID: id, Type: Type(mode >> 12), Mode: uint32(mode & modeAll), Contents: Contents{Safe: flags&isSafe != 0},
 		UID: uint32(d.uint()), GID: uint32(d.uint()), Links: uint32(d.uint()), cookie: id.Serial(), awaited: flags&isAwaited != 0,
 	}
@@ -294,5 +304,5 @@ func decodeInode(id ID, record []byte) (*Inode, bool) {
 			ino.Readers = append(ino.Readers, VolumeID(d.uint()))
 		}
 	}
-	return ino, !d.bad && len(d.buf) == 0 && flags&^knownFlags == 0
+	return !d.bad && len(d.buf) == 0 && flags&^knownFlags == 0
 }

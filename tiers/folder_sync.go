@@ -55,18 +55,17 @@ func (s *syncSharer) sync(own func() error) error {
 		if <-r.done; r.synced {
 			return nil
 		}
-		s.locked(func() { s.alone++ })
 	}
+	s.locked(func() { s.alone++ })
 	defer s.locked(func() { s.alone-- })
 	return own()
 }
 
-// join returns the next round, or counts the caller as alone.
+// join returns the next round, or nil if there will be none for now.
 func (s *syncSharer) join() *syncRound {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.usable() || !s.leading && s.alone < minShared {
-		s.alone++
+	if !s.usable() {
 		return nil
 	}
 	if s.next == nil {

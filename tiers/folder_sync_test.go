@@ -25,7 +25,7 @@ func newCrowd(t *testing.T, patience time.Duration) *crowd {
 		return <-c.verdict
 	}
 	var stuck sync.WaitGroup
-	for range minShared {
+	for range minShared - 1 {
 		stuck.Add(1)
 		go func() { _ = c.sync(func() error { stuck.Done(); <-t.Context().Done(); return nil }) }()
 	}

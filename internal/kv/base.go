@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zeebo/xxh3"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
@@ -21,7 +20,6 @@ const (
 	minMapSize = 128 << 30
 	// Most keys rise, so pages that are nearly full seldom split again.
 	fillPercent = 0.9
-	recentSlots = 4096
 )
 
 var positionKey = []byte("log") // a bucket, and its one key
@@ -60,7 +58,6 @@ type position struct {
 type base struct {
 	tx      *bbolt.Tx
 	buckets [maxTables]*bbolt.Bucket
-	recent  [recentSlots]atomic.Pointer[found]
 	users   atomic.Int64 // the store itself is one, until the next checkpoint
 }
 
@@ -93,26 +90,11 @@ func (b *base) release() {
 	}
 }
 
-// found is what a search of the database has given.
-type found struct {
-	table Table
-	key   string
-	value []byte
-}
-
-// get remembers its answers, since a request reads the same few keys again and again.
 func (b *base) get(table Table, key []byte) []byte {
-	bucket := b.buckets[table]
-	if bucket == nil {
-		return nil
+	if bucket := b.buckets[table]; bucket != nil {
+		return bucket.Get(key)
 	}
-	slot := &b.recent[(xxh3.Hash(key)+uint64(table))%recentSlots]
-	f := slot.Load()
-	if f == nil || f.table != table || f.key != string(key) {
-		f = &found{table, string(key), bucket.Get(key)}
-		slot.Store(f)
-	}
-	return f.value
+	return nil
 }
 
 func (b *base) seek(table Table, from []byte) (c *bbolt.Cursor, key, value []byte) {

@@ -35,7 +35,8 @@ type Bolt struct {
 	path   string
 	db     *bbolt.DB
 	opts   BoltOptions
-	state  atomic.Pointer[state] // the newest that is durable; nil once closed
+	state  atomic.Pointer[published] // the newest that is durable; nil once closed
+	recent recent
 	broken atomic.Pointer[error] // set for good when a commit's outcome is unknown
 
 	mu      sync.Mutex // guards the next two
@@ -46,6 +47,7 @@ type Bolt struct {
 	close   func() error
 
 	// The rest is the commit loop's.
+	version    uint64 // of the state
 	writer     writer
 	logs       [2]logFile
 	current    int      // the log of the active layer
@@ -71,7 +73,7 @@ func OpenBolt(path string, opts BoltOptions) (*Bolt, error) {
 	}
 	base, err := openBase(b.db)
 	if err == nil {
-		b.state.Store(&state{base: base})
+		b.publish(state{base: base})
 		err = b.recover()
 	}
 	if err != nil {
@@ -229,7 +231,7 @@ func (b *Bolt) commit(batch []*update) error {
 		b.cramped = b.cramped && noRoom != nil
 	}
 	w := &b.writer
-	w.begin(b.state.Load())
+	w.begin(b.state.Load().state)
 	for _, u := range batch {
 		u.err = w.apply(u.fn)
 	}
@@ -245,7 +247,7 @@ func (b *Bolt) commit(batch []*update) error {
 	if err := b.append(w.record); err != nil {
 		return err
 	}
-	b.state.Store(w.state)
+	b.publish(w.state)
 	return b.failpoint("commit done")
 }
 

@@ -19,7 +19,7 @@ type outcome struct {
 // freeze sets the active layer aside, and turns to the other log. There must be no frozen layer.
 func (b *Bolt) freeze() {
 	s := b.state.Load()
-	b.state.Store(&state{frozen: new(s.active), base: s.base})
+	b.publish(state{frozen: new(s.active), base: s.base})
 	b.checkpoint.position = b.position
 	b.current = 1 - b.current
 	b.logs[b.current].end = 0
@@ -54,7 +54,7 @@ func (b *Bolt) endCheckpoint(o outcome) error {
 		return b.fail(o.err)
 	}
 	was := b.state.Load()
-	b.state.Store(&state{active: was.active, base: o.base})
+	b.publish(state{active: was.active, base: o.base})
 	was.base.release()
 	return nil
 }

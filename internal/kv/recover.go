@@ -42,7 +42,8 @@ func (b *Bolt) recover() (err error) {
 	_, _ = rand.Read(b.position.Mark[:])
 	base, err := store(b.db, nil, b.position)
 	if err == nil {
-		b.state.Swap(&state{base: base}).base.release()
+		b.state.Load().base.release()
+		b.publish(state{base: base})
 	}
 	return err
 }
@@ -100,19 +101,19 @@ func (b *Bolt) replay(missed []logged) error {
 	}
 	b.current = missed[0].log
 	w := &b.writer
-	w.begin(b.state.Load())
+	w.begin(b.state.Load().state)
 	for _, r := range missed {
 		if r.log != b.current {
-			b.state.Store(w.state)
+			b.publish(w.state)
 			b.freeze()
-			w.begin(b.state.Load())
+			w.begin(b.state.Load().state)
 		}
 		if err := w.apply(r.replay); err != nil {
 			return err
 		}
 		b.position.Next++
 	}
-	b.state.Store(w.state)
+	b.publish(w.state)
 	// If the last record's sync failed, the page cache shows it and will never write it.
 	last, log := missed[len(missed)-1], &b.logs[b.current]
 	log.end = int64(last.offset)

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/tidwall/btree"
 	"go.etcd.io/bbolt"
 )
 
@@ -66,8 +67,9 @@ func (s *state) Scan(table Table, prefix, from []byte) iter.Seq2[[]byte, []byte]
 // writer makes the next state from a batch of updates, and the log record that leads to it. It
 // keeps an undo list, so that one update can fail alone.
 type writer struct {
-	*state
+	state
 	forked [maxTables]bool
+	hints  [maxTables]btree.PathHint // a key is mostly near the last, or the same
 	record record
 	undo   []previous
 }
@@ -80,8 +82,17 @@ type previous struct {
 }
 
 // begin starts from a published state, which it leaves as it is.
-func (w *writer) begin(from *state) {
-	w.state, w.forked, w.record = new(*from), [maxTables]bool{}, w.record.reset()
+func (w *writer) begin(from state) {
+	w.state, w.forked, w.record = from, [maxTables]bool{}, w.record.reset()
+}
+
+func (w *writer) Get(table Table, key []byte) []byte {
+	if active := w.active[table]; active != nil {
+		if c, ok := active.GetHint(probe(key), &w.hints[table]); ok {
+			return c.value()
+		}
+	}
+	return w.getBelow(table, key)
 }
 
 func (w *writer) Put(table Table, key, value []byte) {
@@ -95,12 +106,12 @@ func (w *writer) Put(table Table, key, value []byte) {
 	was := previous{table: table}
 	if len(value) == 0 && w.getBelow(table, key) == nil {
 		// Queues would otherwise fill with deletions, for every scan to step over.
-		if was.change, was.present = w.active[table].Delete(probe(key)); !was.present {
+		if was.change, was.present = w.active[table].DeleteHint(probe(key), &w.hints[table]); !was.present {
 			return
 		}
 	} else {
 		c := newChange(key, value)
-		if was.change, was.present = w.active[table].Set(c); !was.present {
+		if was.change, was.present = w.active[table].SetHint(c, &w.hints[table]); !was.present {
 			was.change = c
 		}
 	}
