@@ -117,6 +117,10 @@ func (p *Pool) pop(h Health) (Backing, <-chan struct{}, error) {
 	switch {
 	case h.Lost:
 		return Backing{}, nil, fmt.Errorf("volume %s: %w: it was declared lost", name, ErrUnreachable)
+	case errors.Is(h.Err, ErrUnreachable), errors.Is(h.Err, ErrFull):
+		return Backing{}, nil, h.Err
+	case h.Err != nil:
+		return Backing{}, nil, fmt.Errorf("%w: %w", ErrUnreachable, h.Err)
 	case len(p.ready) > 0:
 		b := p.ready[0]
 		p.ready = p.ready[1:]
@@ -125,10 +129,6 @@ func (p *Pool) pop(h Health) (Backing, <-chan struct{}, error) {
 			signal(p.low)
 		}
 		return b, nil, nil
-	case errors.Is(h.Err, ErrUnreachable), errors.Is(h.Err, ErrFull):
-		return Backing{}, nil, h.Err
-	case h.Err != nil:
-		return Backing{}, nil, fmt.Errorf("%w: %w", ErrUnreachable, h.Err)
 	case p.err != nil:
 		return Backing{}, nil, p.err
 	}
