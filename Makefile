@@ -11,6 +11,7 @@ ROWS ?= .
 ROUNDS ?= 5
 MIB ?= 1024
 FILES ?= 1000000
+SMALL ?= 20000
 SOAK_SECONDS ?= 1200
 
 .PHONY: build lint unit test bench soak
@@ -41,7 +42,7 @@ test:
 bench:
 	@scripts/install-test-deps bench
 	PATH="$$PATH:$(CACHE)/terrace/rclone/bin" go test ./integration/bench -run '^$$' -bench '$(ROWS)' \
-		-benchtime 1x -timeout 0 -rounds '$(ROUNDS)' -mib '$(MIB)' -files '$(FILES)'
+		-benchtime 1x -timeout 0 -rounds '$(ROUNDS)' -mib '$(MIB)' -files '$(FILES)' -small '$(SMALL)'
 
 soak:
 	@scripts/soak '$(SOAK_SECONDS)'
