@@ -204,6 +204,17 @@ func TestHiddenOpenOutlastsAChmod(t *testing.T) {
 	f.must(err)
 }
 
+func TestWriteDelegationGivesNoRightToRead(t *testing.T) {
+	f := newFixture(t, setup{tick: time.Hour})
+	h := f.holder(nc.Callbacks{})
+	made := h.open("f", nfs4.ShareRead)
+	h.do(with(made.at(), func(c *nc.Compound) { c.SetAttr(nfs4.AnonymousStateID, nc.NewAttrs{Mode: new(uint32(0o622))}) }))
+	h.do(made.at().Close(made.StateID))
+	o, err := h.tryOpen(at("ai").As(as(5)), toOpenXor("f", nfs4.ShareWrite))
+	f.must(err)
+	f.want(h.try(with(o.at().As(as(5)), func(c *nc.Compound) { c.Read(o.DelegationID, 0, 1) })), nfs4.ErrAccess)
+}
+
 func TestHiddenOpenIsReclaimed(t *testing.T) {
 	f := newFixture(t, setup{tick: time.Hour})
 	h := f.holder(nc.Callbacks{})

@@ -163,6 +163,9 @@ func (t *Table) CheckIO(c *Client, id namespace.ID, sid nfs4.StateID, want nfs4.
 		return false, nfs4.ErrOpenMode
 	}
 	// A client reads through a write-only open to fill in partial pages.
+	if d, delegated := s.(*delegation); delegated {
+		access &= d.opener.Access
+	}
 	return access&want != 0, nil
 }
 
