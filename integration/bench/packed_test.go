@@ -17,15 +17,17 @@ import (
 // looseThreads keep the disk's queue full.
 const looseThreads = 64
 
-var packedFiles = flag.Int("packed", 50_000, "how many files are read from packs")
+var (
+	packedFiles = flag.Int("packed", 50_000, "how many files are in packs")
+	packedPart  = flag.Int("packed-part", 1, "read one in so many of the packed files")
+)
 
-// evictBelow drops the pages of every file in a folder, and returns how many files there are.
-func evictBelow(b *testing.B, folder string) int {
+// evictBelow drops the pages of every file in a folder.
+func evictBelow(b *testing.B, folder string) {
 	names, err := filesBelow(folder)
 	must(b, err)
 	disk := onDisk(b, folder).Clients[0]
 	inParallel(b, 4, len(names), func(i int) error { return disk.Evict(names[i], 0, 0) })
-	return len(names)
 }
 
 // writePacked returns once the files are in packs, and the volume has little else.
@@ -63,11 +65,11 @@ func (h *ownHost) packedReads(order []int) side {
 	}}
 }
 
-func looseReads(b *testing.B, order []int) side {
+func looseReads(b *testing.B, all int, order []int) side {
 	dir := b.TempDir()
 	disk := onDisk(b, dir).Clients[0]
 	inParallel(b, 1, smallThreads, func(i int) error { return disk.Mkdir(b.Context(), filepath.Dir(smallPath(0, i))) })
-	inParallel(b, 4, len(order), func(i int) error {
+	inParallel(b, 4, all, func(i int) error {
 		return os.WriteFile(filepath.Join(dir, smallPath(0, i)), numbered(make([]byte, smallSize), i), 0o644)
 	})
 	// Dirty pages cannot be dropped, so the sync comes first.
@@ -85,9 +87,10 @@ func readLoose(b *testing.B, disk load.FS, order []int) {
 }
 
 func BenchmarkDirectPacked(b *testing.B) {
-	h, order := startOwnHost(b), rand.New(rand.NewPCG(1, 2)).Perm(*packedFiles)
-	h.writePacked(len(order))
+	h, order := startOwnHost(b), rand.New(rand.NewPCG(1, 2)).Perm(*packedFiles)[:*packedFiles / *packedPart]
+	h.writePacked(*packedFiles)
+	loose := looseReads(b, *packedFiles, order)
 	h.bypassing(func() {
-		compare(b, row{work: h.packedReads(order), peer: looseReads(b, order), amount: float64(len(order)), unit: "files", target: 2})
+		compare(b, row{work: h.packedReads(order), peer: loose, amount: float64(len(order)), unit: "files", target: 2})
 	})
 }

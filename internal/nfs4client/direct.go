@@ -49,6 +49,9 @@ func (f *File) failed(ctx context.Context, l *heldLayout, why error) error {
 // ReadsLocally reports whether the last read by layout was of a copy on this host, by a descriptor.
 func (f *File) ReadsLocally() bool { return f.local.Load() && !f.noLayout.Load() }
 
+// WritesLocally is ReadsLocally for writes.
+func (f *File) WritesLocally() bool { return f.wroteLocally.Load() && !f.noLayout.Load() }
+
 // readDirect reads from the best mirror that works.
 func (f *File) readDirect(ctx context.Context, p []byte, offset int64) (n int, err error) {
 	l, err := f.shareLayout(ctx, nfs4.IORead)
@@ -85,6 +88,7 @@ func (f *File) writeDirect(ctx context.Context, w *write, stable bool) error {
 	}
 	err = f.onMirror(ctx, l, *l.write, nfs4.OpWrite, func(ctx context.Context, ds DataServer) (err error) {
 		_, local := ds.(*localCopy)
+		f.wroteLocally.Store(local)
 		w.durable = stable && !local
 		w.verifier, err = ds.Write(ctx, *l.write, w.data, w.offset, stable)
 		return err

@@ -35,8 +35,9 @@ type File struct {
 	stable  bool
 	stateID atomic.Pointer[nfs4.StateID]
 	// noLayout is set once asking for a layout has proved to be in vain.
-	noLayout atomic.Bool
-	local    atomic.Bool
+	noLayout     atomic.Bool
+	local        atomic.Bool
+	wroteLocally atomic.Bool
 	// atLeast is a size that the file has, unless it has been truncated through another open.
 	atLeast atomic.Int64
 }

@@ -14,6 +14,10 @@ import (
 	"github.com/terracefs/terrace/internal/nfs4"
 )
 
+// writeOut is how much of a stream is sent to the disk at once. The file system finds room for
+// that much together, so less would leave the file in pieces.
+const writeOut = 8 << 20
+
 // errLapsed says that the mds no longer counts a layout as held. That is no fault of the volume's.
 var errLapsed = errors.New("the layout has lapsed")
 
@@ -80,8 +84,8 @@ func (c *localCopy) Read(_ context.Context, _ Mirror, p []byte, offset int64) (i
 // Write is never durable by itself: see Commit.
 func (c *localCopy) Write(_ context.Context, _ Mirror, p []byte, offset int64, _ bool) (uint64, error) {
 	_, err := c.file.WriteAt(p, offset)
-	if len(p) == maxIO { // a stream: keep the disk busy, so that the commit is short
-		_ = unix.SyncFileRange(int(c.file.Fd()), offset, maxIO, unix.SYNC_FILE_RANGE_WRITE)
+	if end := offset + maxIO; len(p) == maxIO && end%writeOut < maxIO { // a stream: keep the disk busy, so that the commit is short
+		_ = unix.SyncFileRange(int(c.file.Fd()), (end/writeOut-1)*writeOut, writeOut, unix.SYNC_FILE_RANGE_WRITE)
 	}
 	return 0, localFault(err)
 }

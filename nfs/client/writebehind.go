@@ -71,7 +71,8 @@ func (w *writeBehind) send(stable bool) {
 	if w.window == nil {
 		w.window = make(chan struct{}, nfs4client.Window)
 	}
-	if w.offset < w.sentTo {
+	// Writes to this host's disk would only queue on the file's lock, and scatter its blocks.
+	if w.offset < w.sentTo || w.file.file.WritesLocally() {
 		w.sending.Wait()
 	}
 	buf, offset := w.buf, w.offset
