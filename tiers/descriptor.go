@@ -8,8 +8,11 @@ import (
 // OpenObject opens an object for reading or for writing, to be passed to another process. It first
 // goes by the folder's path again, in case another disk is there now.
 func (f *folder) OpenObject(ctx context.Context, id uint64, write bool) (*os.File, error) {
-	if _, err := f.attach(); err != nil {
-		return nil, f.wrap(err)
+	held := f.root.Load()
+	if now, err := os.Stat(f.path); err != nil || held == nil || !os.SameFile(held.identity, now) {
+		if _, err := f.attach(); err != nil {
+			return nil, f.wrap(err)
+		}
 	}
 	flag := os.O_RDONLY
 	if write {

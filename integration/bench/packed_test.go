@@ -17,10 +17,7 @@ import (
 // looseThreads keep the disk's queue full.
 const looseThreads = 64
 
-var (
-	packedFiles = flag.Int("packed", 50_000, "how many files are in packs")
-	packedPart  = flag.Int("packed-part", 1, "read one in so many of the packed files")
-)
+var packedPart = flag.Int("packed-part", 1, "read one in so many of the packed files")
 
 // evictBelow drops the pages of every file in a folder.
 func evictBelow(b *testing.B, folder string) {
@@ -87,9 +84,9 @@ func readLoose(b *testing.B, disk load.FS, order []int) {
 }
 
 func BenchmarkDirectPacked(b *testing.B) {
-	h, order := startOwnHost(b), rand.New(rand.NewPCG(1, 2)).Perm(*packedFiles)[:*packedFiles / *packedPart]
-	h.writePacked(*packedFiles)
-	loose := looseReads(b, *packedFiles, order)
+	h, order := startOwnHost(b), rand.New(rand.NewPCG(1, 2)).Perm(*smallFiles)[:*smallFiles / *packedPart]
+	h.writePacked(*smallFiles)
+	loose := looseReads(b, *smallFiles, order)
 	h.bypassing(func() {
 		compare(b, row{work: h.packedReads(order), peer: loose, amount: float64(len(order)), unit: "files", target: 2})
 	})

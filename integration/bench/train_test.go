@@ -14,11 +14,11 @@ import (
 
 const (
 	// aimedFor is how many accelerators the local disk should feed, so that one more or less is under a tenth.
-	aimedFor    = 13
+	aimedFor    = 12
 	trainTarget = 0.9
 )
 
-var unet3dShrink = flag.Int64("unet3d-shrink", 32, "how many times smaller unet3d's samples are; 1 needs -mib 12000 and half an hour")
+var unet3dShrink = flag.Int64("unet3d-shrink", 32, "how many times smaller unet3d's samples are; 1 needs -mib 12000")
 
 // trainee is one side of a training row.
 type trainee struct {

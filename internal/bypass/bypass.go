@@ -9,15 +9,8 @@
 package bypass
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
-	"os"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 )
@@ -25,11 +18,11 @@ import (
 const (
 	// OwnerPrefix begins the owner string of a client that can use layouts on folder volumes.
 	OwnerPrefix = "terrace-client "
-	// Network is the kind of socket. Each connection carries one request and one answer.
+	// Network is the kind of socket. A connection carries requests and answers by turns, until either end closes it.
 	Network = "unixpacket"
 	// MaxMessage bounds both.
 	MaxMessage = 1024
-	// Timeout bounds the exchange.
+	// Timeout bounds one exchange.
 	Timeout = 5 * time.Second
 )
 
@@ -65,43 +58,4 @@ type Verdict struct {
 // Address is where a volume's descriptors are to be had.
 func Address(cluster string, volume uint32) string {
 	return fmt.Sprintf("@terrace/%s/%d", cluster, volume)
-}
-
-// Borrow asks for a descriptor. Anyone may listen at an abstract address, so it deals only with
-// root, with this process's own user, and with the user that the layout names.
-func Borrow(ctx context.Context, address string, named uint32, req Request) (*os.File, error) {
-	nc, err := new(net.Dialer).DialContext(ctx, Network, address)
-	if err != nil {
-		return nil, err
-	}
-	conn := nc.(*net.UnixConn)
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(Timeout))
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	lender, err := Peer(conn)
-	if err != nil {
-		return nil, err
-	}
-	if lender.UID != 0 && lender.UID != named && lender.UID != uint32(os.Geteuid()) {
-		return nil, fmt.Errorf("%s belongs to uid %d, who is no mover", address, lender.UID)
-	}
-	if err := json.NewEncoder(conn).Encode(req); err != nil {
-		return nil, err
-	}
-	return receive(conn)
-}
-
-// receive takes a descriptor, or the reason why there is none.
-func receive(conn *net.UnixConn) (*os.File, error) {
-	text, control := make([]byte, MaxMessage), make([]byte, unix.CmsgSpace(4))
-	n, controlLen, _, _, err := conn.ReadMsgUnix(text, control)
-	if err != nil {
-		return nil, err
-	}
-	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) == 1 {
-		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
-			return os.NewFile(uintptr(fds[0]), "backing file"), nil
-		}
-	}
-	return nil, errors.New(string(text[:n]))
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 )
@@ -53,6 +54,7 @@ type Client struct {
 	owners      atomic.Uint64 // each open has its own
 	spareOwners sync.Pool     // of *string: servers keep a record for each owner, so whole-file calls reuse theirs
 	returns     atomic.Uint64 // counts layouts given back
+	movers      bypass.Borrower
 
 	mu      sync.Mutex
 	files   map[*File]bool
@@ -109,6 +111,7 @@ func (c *Client) Abandon() {
 	}
 	<-c.recovering
 	c.tasks.Wait()
+	c.movers.Close()
 }
 
 // Unmount closes the files that are still open, and has the server forget the client.

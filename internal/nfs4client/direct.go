@@ -47,9 +47,22 @@ func (f *File) failed(ctx context.Context, l *heldLayout, why error) error {
 }
 
 // ReadsLocally reports whether the last read by layout was of a copy on this host, by a descriptor.
-func (f *File) ReadsLocally() bool { return f.local.Load() && !f.noLayout.Load() }
+// Before the first, it reports whether that one will be.
+func (f *File) ReadsLocally() bool {
+	if f.noLayout.Load() {
+		return false
+	}
+	f.probe.Do(func() {
+		f.mu.RLock()
+		defer f.mu.RUnlock()
+		if l := f.layout; l != nil && len(l.read) > 0 && f.borrow(f.client.ctx, l, l.read[0], false) != nil {
+			f.local.Store(true)
+		}
+	})
+	return f.local.Load()
+}
 
-// WritesLocally is ReadsLocally for writes.
+// WritesLocally reports whether the last write by layout went by a descriptor.
 func (f *File) WritesLocally() bool { return f.wroteLocally.Load() && !f.noLayout.Load() }
 
 // readDirect reads from the best mirror that works.

@@ -37,6 +37,7 @@ type File struct {
 	// noLayout is set once asking for a layout has proved to be in vain.
 	noLayout     atomic.Bool
 	local        atomic.Bool
+	probe        sync.Once // sets local before the first read
 	wroteLocally atomic.Bool
 	// atLeast is a size that the file has, unless it has been truncated through another open.
 	atLeast atomic.Int64

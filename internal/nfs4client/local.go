@@ -15,7 +15,7 @@ import (
 )
 
 // writeOut is how much of a stream is sent to the disk at once. The file system finds room for
-// that much together, so less would leave the file in pieces.
+// that much together, so less could leave the file in pieces.
 const writeOut = 8 << 20
 
 // errLapsed says that the mds no longer counts a layout as held. That is no fault of the volume's.
@@ -53,7 +53,7 @@ func (n *node) borrow(ctx context.Context, l *heldLayout, m Mirror, write bool) 
 	// Terrace's scope is its cluster, and its device ids begin with their volume.
 	address := bypass.Address(n.client.Session().Client.Scope, binary.BigEndian.Uint32(m.Device[:]))
 	req := bypass.Request{ClientID: l.clientID, Handle: []byte(n.handle), Layout: l.stateID, Write: write}
-	if file, err := bypass.Borrow(ctx, address, m.UID, req); err == nil {
+	if file, err := n.client.movers.Borrow(ctx, address, m.UID, req); err == nil {
 		found = &localCopy{file, n, l}
 	}
 	if l.local.copies == nil {

@@ -23,7 +23,7 @@ const (
 	// The pause between looks for local volumes doubles from the first to the last.
 	firstPause, lastPause = 100 * time.Millisecond, 30 * time.Second
 	// maxCallers are served at once on each volume. The rest wait in the socket's queue.
-	maxCallers = 64
+	maxCallers = 256
 )
 
 // Options say how to reach the mds.
@@ -105,37 +105,44 @@ func (d *desk) serve(ctx context.Context) {
 		}
 		room <- struct{}{}
 		callers.Go(func() {
-			d.answer(ctx, conn)
+			d.attend(ctx, conn, func() bool { return len(room) > maxCallers/2 })
 			<-room
 		})
 	}
 }
 
-func (d *desk) answer(ctx context.Context, conn *net.UnixConn) {
+// attend answers a caller for as long as it keeps asking, and no crowd is waiting.
+func (d *desk) attend(ctx context.Context, conn *net.UnixConn, crowded func() bool) {
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, bypass.Timeout)
-	defer cancel()
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	file, err := d.open(ctx, conn)
-	if err != nil {
-		d.Log.Debug("no descriptor for a direct client", "volume", d.id, "error", err)
-		_, _ = conn.Write([]byte("refused"))
-		return
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	caller, err := bypass.Peer(conn)
+	text := make([]byte, bypass.MaxMessage)
+	for first := true; err == nil && (first || !crowded()); first = false {
+		_ = conn.SetDeadline(time.Now().Add(bypass.Timeout))
+		var n int
+		if n, err = conn.Read(text); err == nil {
+			err = d.answer(ctx, conn, caller, text[:n])
+		}
 	}
-	defer file.Close()
-	_, _, _ = conn.WriteMsgUnix([]byte("granted"), unix.UnixRights(int(file.Fd())), nil)
 }
 
-func (d *desk) open(ctx context.Context, conn *net.UnixConn) (*os.File, error) {
-	q, text := bypass.Question{Volume: d.id}, make([]byte, bypass.MaxMessage)
-	n, err := conn.Read(text)
-	if err == nil {
-		err = json.Unmarshal(text[:n], &q.Request)
-	}
-	if err == nil {
-		q.Caller, err = bypass.Peer(conn)
-	}
+func (d *desk) answer(ctx context.Context, conn *net.UnixConn, caller bypass.Caller, request []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, bypass.Timeout)
+	defer cancel()
+	file, err := d.open(ctx, caller, request)
 	if err != nil {
+		d.Log.Debug("no descriptor for a direct client", "volume", d.id, "error", err)
+		_, err = conn.Write([]byte("refused"))
+		return err
+	}
+	defer file.Close()
+	_, _, err = conn.WriteMsgUnix([]byte("granted"), unix.UnixRights(int(file.Fd())), nil)
+	return err
+}
+
+func (d *desk) open(ctx context.Context, caller bypass.Caller, request []byte) (*os.File, error) {
+	q := bypass.Question{Caller: caller, Volume: d.id}
+	if err := json.Unmarshal(request, &q.Request); err != nil {
 		return nil, err
 	}
 	verdict, err := d.Vouch(ctx, q)
