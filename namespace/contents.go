@@ -28,6 +28,8 @@ type Copy struct {
 	Owner uint32
 	// Damaged is set when the object was found missing, short or corrupt.
 	Damaged bool
+	// Lent is set once a direct client may have had a descriptor to write the object. That cannot be taken back.
+	Lent bool
 	Extent
 }
 
@@ -97,6 +99,7 @@ func (ino *Inode) Seal(now time.Time) {
 		ino.Kept = worthKeeping(&base, ino.Kept)
 	} else {
 		ino.Copies, ino.Checksum = append(ino.Copies, base.Copies...), base.Checksum
+		ino.distrustLent()
 	}
 	// A damaged copy stays, to show that the file is lost rather than empty.
 	if ino.Size == 0 && !ino.Copies[0].Damaged {
@@ -109,9 +112,17 @@ func (ino *Inode) Seal(now time.Time) {
 // Recover makes the kept version of a sealed file the current one, and discards that.
 func (ino *Inode) Recover(now time.Time) {
 	ino.Contents, ino.Kept, ino.Safe = *ino.Kept, nil, false
+	ino.distrustLent()
 	ino.Version++
 	ino.Touch(now)
 	ino.MakeDue(now)
+}
+
+// distrustLent clears setuid and setgid if an older copy that someone may still write has come back.
+func (ino *Inode) distrustLent() {
+	if slices.ContainsFunc(ino.Copies, func(c Copy) bool { return c.Lent && !c.Damaged }) {
+		ino.DropPrivileges()
+	}
 }
 
 // retired returns a version as it is held once it is no longer current. The verdict on it lags

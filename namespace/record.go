@@ -47,7 +47,7 @@ func (e *encoder) copies(c *Contents) {
 	e.fixed(c.Checksum)
 	e.uint(uint64(len(c.Copies)))
 	for _, c := range c.Copies {
-		e.uint(uint64(c.Volume)<<2 | flag(c.Packed(), 2) | flag(c.Damaged, 1))
+		e.uint(uint64(c.Volume)<<3 | flag(c.Lent, 4) | flag(c.Packed(), 2) | flag(c.Damaged, 1))
 		e.uint(ID(c.Object).Serial())
 		if c.Packed() { // its length is the version's size
 			e.uint(c.Object - c.Pack)
@@ -219,7 +219,7 @@ func (d *decoder) copies(c *Contents) {
 	c.Checksum = d.fixed()
 	for n := d.uint(); n > 0 && !d.bad; n-- {
 		volume := d.uint()
-		next := Copy{Volume: VolumeID(volume >> 2), Damaged: volume&1 != 0, Object: uint64(d.id())}
+		next := Copy{Volume: VolumeID(volume >> 3), Damaged: volume&1 != 0, Lent: volume&4 != 0, Object: uint64(d.id())}
 		if volume&2 != 0 {
 			next.Extent = Extent{Pack: next.Object - d.uint(), Offset: int64(d.uint()), Length: c.Size}
 		} else {

@@ -40,7 +40,7 @@ func (s *Server) vouch(q bypass.Question) (uint64, error) {
 		return 0, err
 	}
 	for _, c := range l.Copies {
-		if now := ino.Copy(c.Object); c.Volume == namespace.VolumeID(q.Volume) && now != nil && !now.Damaged {
+		if now := ino.Copy(c.Object); c.Volume == namespace.VolumeID(q.Volume) && now != nil && !now.Damaged && (now.Lent || !q.Request.Write) {
 			return c.Object, nil
 		}
 	}

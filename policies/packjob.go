@@ -155,6 +155,8 @@ func namePack(tx *namespace.Tx, pack *move, result job.Result) (named []bool, er
 		}
 		if ino, err := tx.Inode(m.file); err == nil && m.addCopy(ino, made, uint64(got.Checksum)) == nil {
 			named[i], files = true, append(files, ino)
+		} else {
+			record.Mixed = true // its bytes are in the pack, and it may have changed hands before they were read
 		}
 	}
 	if len(files) == 0 {

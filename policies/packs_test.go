@@ -134,7 +134,7 @@ func TestMembersCommitWithoutThoseThatChanged(t *testing.T) {
 	h.removeFiles(1)
 	h.report(result, job.Committed)
 	h.report(result, job.Committed)
-	if p := h.pack(j.ID); p.Written.Count != 5 || p.Live.Count != 3 || h.On("/ai/f0") != "gpu1" {
+	if p := h.pack(j.ID); p.Written.Count != 5 || p.Live.Count != 3 || !p.Mixed || h.On("/ai/f0") != "gpu1" {
 		t.Fatalf("the pack is %+v, and the changed file is on %s", p, h.On("/ai/f0"))
 	}
 	h.startMover()

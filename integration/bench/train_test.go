@@ -73,7 +73,8 @@ func (t *trainee) search(scale float64) {
 		if t.trials += fmt.Sprintf(" %d:%.0f%%", n, 100*trial.Utilisation); trial.Passed {
 			passed, n = n, n+1
 		} else {
-			failed, n = n, n-1
+			// The utilisation tells about how many would pass.
+			failed, n = n, min(max(int(float64(n)*trial.Utilisation/t.data.Pass()), passed)+1, n-1)
 		}
 	}
 	t.passed = append(t.passed, passed)

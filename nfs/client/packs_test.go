@@ -34,18 +34,17 @@ func memberNames() (names []string) {
 	return names
 }
 
-func (c *cluster) packOf(name string) (pack uint64) {
+func (c *cluster) inode(name string) (ino *namespace.Inode) {
 	shares, err := c.Namespace.Shares()
 	must(c.t, err)
 	must(c.t, c.Namespace.View(shares[0].ID, func(v *namespace.View) error {
-		ino, err := v.Resolve(name)
-		if err == nil {
-			pack = ino.Copies[0].Pack
-		}
+		ino, err = v.Resolve(name)
 		return err
 	}))
-	return pack
+	return ino
 }
+
+func (c *cluster) packOf(name string) uint64 { return c.inode(name).Copies[0].Pack }
 
 func (c *cluster) align(objectives string) {
 	_, err := c.Apply("test.yaml", []byte(objectives))

@@ -148,10 +148,12 @@ func (m *Manager) prepare(t *target, who Actor) error {
 		return err
 	}
 	holder := holderOf(who.Client.Owner)
-	if ino.Intent.Holder == holder || ino.Intent.Holder == namespace.SeveralHolders {
+	lent := t.Lent || borrows(who)
+	if (ino.Intent.Holder == holder || ino.Intent.Holder == namespace.SeveralHolders) && lent == t.Lent {
 		return nil
 	}
 	_, err := m.changeOpen(ino, func(_ *namespace.Tx, ino *namespace.Inode) error {
+		ino.Copies[0].Lent = ino.Copies[0].Lent || lent
 		if ino.Intent.Holder == 0 || ino.Intent.Holder == holder {
 			ino.Intent.Holder = holder
 		} else {

@@ -132,11 +132,15 @@ func gone(err error) bool { return errors.Is(err, ErrLost) || errors.Is(err, tie
 func (m *Manager) SetAttr(cred namespace.Cred, id namespace.ID, changes namespace.Changes) error {
 	f := m.acquire(id)
 	defer m.release(f)
-	if changes.Mode != nil && (&namespace.Inode{Mode: *changes.Mode}).Privileged() {
-		// A write through a layout would leave setuid in place.
+	if privileged(changes) || changes.UID != nil {
 		f.gate.Lock()
 		defer f.gate.Unlock()
-		if err := m.clients.RecallLayouts(id, true, func(l state.Layout) bool { return l.Write }); err != nil {
+		if privileged(changes) { // a write through a layout would leave setuid in place
+			if err := m.clients.RecallLayouts(id, true, func(l state.Layout) bool { return l.Write }); err != nil {
+				return err
+			}
+		}
+		if err := unraced(func() error { return m.shedLent(f, changes) }); err != nil {
 			return err
 		}
 	} else {
