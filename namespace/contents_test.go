@@ -219,7 +219,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		w.Put(tCluster, keyFormat, []byte{format + 1})
 		return nil
 	}))
-	if _, err := Open(f.store, time.Now); err == nil || !strings.Contains(err.Error(), "run a newer mds") {
+	if _, err := Open(f.store, time.Now); err == nil || !strings.Contains(err.Error(), "run the mds that wrote it") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -20,7 +20,7 @@ import (
 )
 
 // format is the version of the stored records. docs/architecture.md describes them.
-const format = 1
+const format = 2
 
 // Errors that operations return. Each door maps them to its own protocol's.
 var (
@@ -87,7 +87,7 @@ func Open(store kv.Store, now func() time.Time) (*Namespace, error) {
 			w.Put(tCluster, keyClusterID, []byte(rand.Text()))
 		}
 		if found := uvarint(w.Get(tCluster, keyFormat)); found != format {
-			return fmt.Errorf("the metadata has format %d, and this version reads format %d: run a newer mds", found, format)
+			return fmt.Errorf("the metadata has format %d, and this version reads only format %d: run the mds that wrote it, or a newer one", found, format)
 		}
 		ns.cluster = string(w.Get(tCluster, keyClusterID))
 		// The clock keeps boot numbers rising across a restore as well.

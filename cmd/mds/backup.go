@@ -106,6 +106,6 @@ func printRestore(w io.Writer, r report.Restore) {
 	fmt.Fprintf(w, "Restored the backup of %s from %s: %s, of which %d did not come back; %s set aside.\n",
 		r.From.Taken.Format(time.RFC3339), plain(r.From.To), count(r.Files, "file"), len(r.Lost), count(r.SetAside, "object"))
 	if r.Replaced != "" {
-		fmt.Fprintf(w, "The metadata that it replaced is in %s.\n", plain(r.Replaced))
+		fmt.Fprintf(w, "The metadata that it replaced is in %s, with any logs of that name.\n", plain(r.Replaced))
 	}
 }

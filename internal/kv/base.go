@@ -120,7 +120,9 @@ func store(db *bbolt.DB, l *layer, p position) (_ *base, err error) {
 			err = fmt.Errorf("panic in a checkpoint: %v\n%s", p, debug.Stack())
 		}
 	}()
+	var id int
 	err = db.Update(func(tx *bbolt.Tx) error {
+		id = tx.ID()
 		for table := 0; l != nil && table < maxTables; table++ {
 			if err := storeTable(tx, Table(table), l[table]); err != nil {
 				return err
@@ -136,10 +138,22 @@ func store(db *bbolt.DB, l *layer, p position) (_ *base, err error) {
 	if errors.Is(err, bolterrors.ErrMaxSizeReached) {
 		err = fmt.Errorf("%w: the database has outgrown its mapping; restart the mds", ErrFull)
 	}
-	if err != nil {
-		return nil, noteFull(err)
+	switch {
+	case err == nil:
+		return openBase(db)
+	case isVisible(db, id):
+		// Its last sync failed. bbolt now takes the pages that the readers and the disk rely on for free.
+		return nil, errors.New(err.Error())
 	}
-	return openBase(db)
+	return nil, noteFull(err)
+}
+
+func isVisible(db *bbolt.DB, id int) (visible bool) {
+	err := db.View(func(tx *bbolt.Tx) error {
+		visible = tx.ID() == id
+		return nil
+	})
+	return visible || err != nil
 }
 
 func storeTable(tx *bbolt.Tx, table Table, all *changes) error {

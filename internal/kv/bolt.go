@@ -154,7 +154,7 @@ func (b *Bolt) shutDown() error {
 	b.mu.Unlock()
 	b.signal()
 	<-b.stopped
-	err := b.makeWhole()
+	err := b.flush(true)
 	if err == nil {
 		err = removeLogs(b.path)
 	} else if _, powerCut := errors.AsType[injected](err); powerCut {
@@ -200,10 +200,7 @@ func (b *Bolt) commitLoop() {
 // serve answers the first few of the updates, and returns how many.
 func (b *Bolt) serve(waiting []*update) (n int) {
 	if u := waiting[0]; u.fn == nil {
-		if u.err = b.makeWhole(); u.err == nil {
-			u.whole = b.state.Load().base
-			u.whole.acquire()
-		}
+		u.whole, u.err = b.wholeBase()
 		u.done.Done()
 		return 1
 	}

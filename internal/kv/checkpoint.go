@@ -82,12 +82,27 @@ func (b *Bolt) turnLogs(whole bool) error {
 	return nil
 }
 
-// makeWhole returns once the database holds every commit.
-func (b *Bolt) makeWhole() error {
-	if err := b.turnLogs(true); err != nil {
+// flush returns once the database holds every commit. Whole is for position.Whole.
+func (b *Bolt) flush(whole bool) error {
+	if err := b.turnLogs(whole); err != nil {
 		return err
 	}
 	return b.endCheckpoint(<-b.checkpoint.done)
+}
+
+// wholeBase returns a base that needs no log, for the caller to release. The file itself is about to
+// need them again, and must say so, or it would open without them.
+func (b *Bolt) wholeBase() (*base, error) {
+	if err := b.flush(true); err != nil {
+		return nil, err
+	}
+	whole := b.state.Load().base
+	whole.acquire()
+	if err := b.flush(false); err != nil {
+		whole.release()
+		return nil, err
+	}
+	return whole, nil
 }
 
 // fail stops the store for good: what the disk holds is no longer known.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -156,6 +157,33 @@ func TestSnapshotStandsAloneAndReplacesACrashedStore(t *testing.T) {
 	must(t, b.Update(put("c", "3")))
 	wantAll(t, b, "a=1", "c=3")
 	wantAll(t, open(t, aside, BoltOptions{}), "a=1", "b=2")
+}
+
+func TestDatabaseThatIsPartedFromItsLogsIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	own, other := open(t, filepath.Join(dir, "own"), BoltOptions{}), open(t, filepath.Join(dir, "other"), BoltOptions{})
+	for _, b := range []*Bolt{own, other} {
+		must(t, b.Snapshot(io.Discard))
+		must(t, b.Update(func(w Writer) error { w.Put(table, []byte("late"), []byte("x")); return nil }))
+	}
+	for logs, want := range map[string]string{"": "missing", "other": "not its own", "own": "<nil>"} {
+		to := filepath.Join(t.TempDir(), "db")
+		copies := map[string]string{"own": to}
+		if logs != "" {
+			copies[logs+"-log0"], copies[logs+"-log1"] = to+"-log0", to+"-log1"
+		}
+		for from, to := range copies {
+			data, err := os.ReadFile(filepath.Join(dir, from))
+			must(t, errors.Join(err, os.WriteFile(to, data, 0o600)))
+		}
+		b, err := OpenBolt(to, BoltOptions{})
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("with the logs of %q it opens with %v, want %s", logs, err, want)
+		}
+		if err == nil {
+			must(t, b.Close())
+		}
+	}
 }
 
 func TestReadersSeeWholeCommitsDuringCheckpoints(t *testing.T) {

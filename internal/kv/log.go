@@ -42,6 +42,15 @@ type logFile struct {
 	end, size int64
 }
 
+// claim begins a new log with its database's mark, as every record that overwrites it will.
+func (l *logFile) claim(mark [markSize]byte, sync bool) error {
+	_, err := l.WriteAt(mark[:], 0)
+	if l.size = markSize; err != nil || !sync {
+		return noteFull(err)
+	}
+	return l.sync()
+}
+
 // write puts a record after the last. If it fails, the next goes in the same place.
 func (l *logFile) write(r record) error {
 	end := l.end + int64(len(r))

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"errors"
@@ -40,6 +41,11 @@ func (b *Bolt) recover() (err error) {
 	}
 	b.position.Whole = false
 	_, _ = rand.Read(b.position.Mark[:])
+	for i := range b.logs {
+		if err := b.logs[i].claim(b.position.Mark, b.syncs()); err != nil {
+			return err
+		}
+	}
 	base, err := store(b.db, nil, b.position)
 	if err == nil {
 		b.state.Load().base.release()
@@ -50,6 +56,7 @@ func (b *Bolt) recover() (err error) {
 
 // readLogs returns, in order, the records that the database lacks. Only the last can have been torn.
 func (b *Bolt) readLogs() (missed []logged, err error) {
+	ours := b.position.Whole
 	for i, path := range logPaths(b.path) {
 		log, err := os.ReadFile(path)
 		switch {
@@ -59,11 +66,15 @@ func (b *Bolt) readLogs() (missed []logged, err error) {
 		case err != nil:
 			return nil, err
 		}
+		ours = ours || bytes.HasPrefix(log, b.position.Mark[:]) // a power cut may have torn the start of one
 		for offset, r := range records(log, b.position.Mark) {
 			if r.number() >= b.position.Next {
 				missed = append(missed, logged{r, i, offset})
 			}
 		}
+	}
+	if !ours {
+		return nil, fmt.Errorf("%w: the logs beside it are not its own", errDamaged)
 	}
 	slices.SortFunc(missed, func(a, b logged) int { return cmp.Compare(a.number(), b.number()) })
 	for i, r := range missed {
