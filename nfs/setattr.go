@@ -8,7 +8,6 @@ import (
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
 	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/internal/state"
 )
 
 // newAttrs is a fattr4 that a client wants set.
@@ -115,9 +114,7 @@ func (c *compound) setAttr() error {
 	}
 	defer done()
 	if attrs.size != nil {
-		if state.Special(sid) { // no CLOSE will follow
-			defer c.data.Idle(id)
-		}
+		defer c.data.Idle(id) // no CLOSE may follow
 		if err := c.data.Truncate(c.actor(), id, *attrs.size); err != nil {
 			return err
 		}

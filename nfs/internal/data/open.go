@@ -34,15 +34,22 @@ func (m *Manager) withTarget(id namespace.ID, w writing, fn func(target) error) 
 	}
 	f := m.acquire(id)
 	defer m.release(f)
-	return unraced(func() error {
+	wasSealed := false
+	err := unraced(func() error {
 		if opened, err := m.ifOpen(f, w, fn); opened || err != nil {
 			return err
 		}
 		if err := m.open(f, w); err != nil {
 			return err
 		}
+		wasSealed = true
 		return errRaced // back to the start, under the right lock
 	})
+	// A writer with only a delegation sends no CLOSE, and its OPEN came while there was nothing to seal.
+	if wasSealed && !m.clients.Writing(id) && m.clients.MayWrite(id) {
+		m.Idle(id)
+	}
+	return err
 }
 
 func (m *Manager) ifOpen(f *file, w writing, fn func(target) error) (bool, error) {
