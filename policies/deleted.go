@@ -14,14 +14,7 @@ import (
 )
 
 // SetOf returns the path of the set that a path is or is in, or "".
-func (e *Engine) SetOf(name string) (set string) {
-	for _, o := range e.objectives.Load().Match(name) {
-		if found := o.SetOf(name); len(found) > len(set) {
-			set = found
-		}
-	}
-	return set
-}
+func (e *Engine) SetOf(name string) string { return sets.Around(e.objectives.Load(), name) }
 
 // DamagedSets names, for each folder in which some lost files are in sets, those sets and the newest whole one.
 func (e *Engine) DamagedSets(ctx context.Context, lost []report.Casualty) ([]report.Damage, error) {

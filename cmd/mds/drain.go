@@ -116,7 +116,7 @@ func awaitClearance(ctx context.Context, last report.Clearance, deadline time.Ti
 		next, err := poll(asking)
 		if failure = err; err == nil {
 			last = next
-		} else if errors.As(err, new(report.InputError)) || errors.Is(err, job.ErrDenied) {
+		} else if report.IsBadInput(err) || errors.Is(err, job.ErrDenied) {
 			break
 		}
 	}

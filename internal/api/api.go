@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -101,7 +100,7 @@ func operation(pattern, summary string) huma.Operation {
 }
 
 func httpError(err error) error {
-	if errors.As(err, new(report.InputError)) {
+	if report.IsBadInput(err) {
 		return huma.Error400BadRequest(err.Error())
 	}
 	return huma.Error500InternalServerError(err.Error())

@@ -49,7 +49,7 @@ func Run(root *cobra.Command) int {
 	if !began {
 		fmt.Fprintf(os.Stderr, "Usage: %s\nRun '%s --help' for more.\n", cmd.UseLine(), cmd.CommandPath())
 	}
-	if !began || errors.As(err, new(report.InputError)) {
+	if !began || report.IsBadInput(err) {
 		return badInput
 	}
 	return failed

@@ -46,6 +46,17 @@ func Ganesha(t testing.TB) string {
 // GaneshaAt is Ganesha listening at the given IP address.
 func GaneshaAt(t testing.TB, ip string) string {
 	t.Helper()
+	var nfsPort, mountPort int
+	export := startGanesha(t, func(export string) []byte {
+		nfsPort, mountPort = FreePort(t, ip), FreePort(t, ip)
+		return fmt.Appendf(nil, ganeshaConfig, ip, nfsPort, mountPort, export)
+	})
+	return fmt.Sprintf("nfs://%s%s?mountport=%d", net.JoinHostPort(ip, strconv.Itoa(nfsPort)), export, mountPort)
+}
+
+// startGanesha serves an empty folder, and returns its path. Configure is called for each attempt.
+func startGanesha(t testing.TB, configure func(export string) []byte) string {
+	t.Helper()
 	if os.Geteuid() != 0 {
 		Skip(t, "NFS-Ganesha needs root")
 	}
@@ -54,10 +65,8 @@ func GaneshaAt(t testing.TB, ip string) string {
 	}
 	export, state := exportFolder(t), t.TempDir()
 	config, log := filepath.Join(state, "ganesha.conf"), filepath.Join(state, "ganesha.log")
-	var nfsPort, mountPort int
 	launch := func() *exec.Cmd {
-		nfsPort, mountPort = FreePort(t, ip), FreePort(t, ip)
-		if err := os.WriteFile(config, fmt.Appendf(nil, ganeshaConfig, ip, nfsPort, mountPort, export), 0o600); err != nil {
+		if err := os.WriteFile(config, configure(export), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		cmd := exec.Command("sh", "-c", ganeshaScript, "sh", config, log)
@@ -69,7 +78,7 @@ func GaneshaAt(t testing.TB, ip string) string {
 		text, _ := os.ReadFile(log)
 		return bytes.Contains(text, []byte("NFS SERVER INITIALIZED"))
 	})
-	return fmt.Sprintf("nfs://%s%s?mountport=%d", net.JoinHostPort(ip, strconv.Itoa(nfsPort)), export, mountPort)
+	return export
 }
 
 // exportFolder avoids t.TempDir, whose path holds the test's name and so may not fit in a URL.

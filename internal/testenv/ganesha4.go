@@ -1,14 +1,9 @@
 package testenv
 
 import (
-	"bytes"
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
-	"syscall"
 	"testing"
 )
 
@@ -38,24 +33,10 @@ func Ganesha4(t testing.TB) (address, folder string) {
 // Ganesha4At is Ganesha4 on one of this machine's addresses.
 func Ganesha4At(t testing.TB, host string) (address, folder string) {
 	t.Helper()
-	if _, err := exec.LookPath("ganesha.nfsd"); err != nil || os.Geteuid() != 0 {
-		Skip(t, "needs root and NFS-Ganesha, which `make test` installs")
-	}
-	folder, state := exportFolder(t), t.TempDir()
-	config, log := filepath.Join(state, "ganesha.conf"), filepath.Join(state, "ganesha.log")
 	var port int
-	launch := func() *exec.Cmd {
+	folder = startGanesha(t, func(export string) []byte {
 		port = FreePort(t, host)
-		if err := os.WriteFile(config, fmt.Appendf(nil, ganesha4Config, host, port, folder, Ganesha4Share), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		cmd := exec.Command("sh", "-c", ganeshaScript, "sh", config, log)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
-		return cmd
-	}
-	startServer(t, "NFS-Ganesha", log, launch, func() bool {
-		text, _ := os.ReadFile(log)
-		return bytes.Contains(text, []byte("NFS SERVER INITIALIZED"))
+		return fmt.Appendf(nil, ganesha4Config, host, port, export, Ganesha4Share)
 	})
 	return net.JoinHostPort(host, strconv.Itoa(port)), folder
 }

@@ -261,14 +261,19 @@ func byTime(a *Set, at time.Time, b *Set, bt time.Time) int {
 	return compareNames(path.Base(a.Path), path.Base(b.Path))
 }
 
-// One walks the set that a path is or is in. It returns nil if there is none.
-func (s *Surveyor) One(ctx context.Context, all *objectives.Set, below string) (*Set, error) {
-	var top string
-	for _, o := range all.Match(below) {
-		if path := o.SetOf(below); len(path) > len(top) {
-			top = path
+// Around returns the path of the set that a path is or is in, or "".
+func Around(all *objectives.Set, name string) (set string) {
+	for _, o := range all.Match(name) {
+		if found := o.SetOf(name); len(found) > len(set) {
+			set = found
 		}
 	}
+	return set
+}
+
+// One walks the set that a path is or is in. It returns nil if there is none.
+func (s *Surveyor) One(ctx context.Context, all *objectives.Set, below string) (*Set, error) {
+	top := Around(all, below)
 	if top == "" {
 		return nil, nil
 	}
