@@ -67,9 +67,24 @@ func (x *evictor) run(ctx context.Context) {
 func (x *evictor) want(share namespace.ShareID, m *tiers.Member, size int64) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, r := range [...]room{{volume: namespace.VolumeID(m.ID)}, {share: share, tier: m.Spec.Tier}} {
+	for _, r := range roomsOf(share, m) {
 		x.wanted[r] = max(x.wanted[r], size)
 	}
+}
+
+// granted notes that a copy has found room. Its wish would otherwise outlast it, and be met twice.
+func (x *evictor) granted(share namespace.ShareID, m *tiers.Member, size int64) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, r := range roomsOf(share, m) {
+		if x.wanted[r] <= size {
+			delete(x.wanted, r)
+		}
+	}
+}
+
+func roomsOf(share namespace.ShareID, m *tiers.Member) [2]room {
+	return [...]room{{volume: namespace.VolumeID(m.ID)}, {share: share, tier: m.Spec.Tier}}
 }
 
 // excess returns the bytes to free in a room. It goes a twentieth below the mark, so that one search

@@ -66,6 +66,7 @@ func (l *loop) debit(m *move, sign int64) {
 	if sign > 0 {
 		l.room.debit(uint32(m.target), m.size)
 		l.room.debit(quotaID(share, tier), m.size)
+		l.e.evictor.granted(share, l.e.member(m.target), m.size)
 	}
 }
 
