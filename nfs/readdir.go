@@ -2,7 +2,6 @@ package nfs
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"github.com/terracefs/terrace/internal/nfs4"
@@ -42,17 +41,19 @@ func (c *compound) readDir() error {
 	}
 	page := listing{compound: c, subject: s, attrs: attrs, end: c.w.Len() + room, tooBig: tooBig}
 	if dir.ID == pseudoRoot {
-		return page.write(c.shareEntries(cookie), c.ns.Inode)
+		return page.write(func() error { return c.listShares(cookie, page.add) })
 	}
-	err = c.ns.View(dir.ID.Share(), func(v *namespace.View) error { return page.write(v.Entries(dir.ID, cookie), v.Inode) })
+	err = c.ns.View(dir.ID.Share(), func(v *namespace.View) error {
+		return page.write(func() error { return v.List(dir.ID, cookie, page.add) })
+	})
 	if err == nil && page.more {
 		c.expect(nextPage{dir.ID, page.last, page.count})
 	}
 	return err
 }
 
-// shareEntries lists the shares that the caller's address may use.
-func (c *compound) shareEntries(after uint64) iter.Seq[namespace.Entry] {
+// listShares lists the shares that the caller's address may use.
+func (c *compound) listShares(after uint64, add func(namespace.Entry, *namespace.Inode) bool) error {
 	var entries []namespace.Entry
 	for _, share := range c.opts.Shares {
 		if shareCookie(share.ID) > after && share.admits(c.call.Conn.Remote().Addr()) {
@@ -60,7 +61,12 @@ func (c *compound) shareEntries(after uint64) iter.Seq[namespace.Entry] {
 		}
 	}
 	slices.SortFunc(entries, func(a, b namespace.Entry) int { return cmp.Compare(a.Cookie, b.Cookie) })
-	return slices.Values(entries)
+	for _, e := range entries {
+		if root, err := c.ns.Inode(e.File); err != nil || !add(e, root) {
+			return err
+		}
+	}
+	return nil
 }
 
 // listing is one page of a folder.
@@ -76,30 +82,14 @@ type listing struct {
 	more  bool   // others did not fit
 }
 
-func (l *listing) write(entries iter.Seq[namespace.Entry], inode func(namespace.ID) (*namespace.Inode, error)) error {
-	const trailer = 8
+// trailer is the size of what follows the last entry.
+const trailer = 8
+
+// write encodes the page. Its entries are those that fill gives to add.
+func (l *listing) write(fill func() error) error {
 	l.w.Uint64(0)
-	for e := range entries {
-		var err error
-		if l.subject.Inode, err = inode(e.File); err != nil {
-			return err
-		}
-		// Leaving out what may be out of date makes the client ask for it, if it cares.
-		attrs := l.attrs
-		if l.lags(l.subject.Inode) || l.opts.DelegateTimes && l.state.TimesAreElsewhere(l.client, e.File) {
-			attrs = attrs.Without(contentAttrs)
-		}
-		start := l.w.Len()
-		l.w.Bool(true)
-		l.w.Uint64(e.Cookie)
-		l.w.String(e.Name)
-		l.subject.write(l.w, attrs)
-		if l.w.Len()+trailer > l.end {
-			l.w.Truncate(start)
-			l.more = true
-			break
-		}
-		l.count, l.last = l.count+1, e.Cookie
+	if err := fill(); err != nil {
+		return err
 	}
 	if l.w.Len()+trailer > l.end || l.more && l.count == 0 {
 		return l.tooBig
@@ -107,4 +97,25 @@ func (l *listing) write(entries iter.Seq[namespace.Entry], inode func(namespace.
 	l.w.Bool(false)
 	l.w.Bool(!l.more)
 	return nil
+}
+
+// add reports whether the entry fitted.
+func (l *listing) add(e namespace.Entry, file *namespace.Inode) bool {
+	l.subject.Inode = file
+	// Leaving out what may be out of date makes the client ask for it, if it cares.
+	attrs := l.attrs
+	if l.lags(file) || l.opts.DelegateTimes && l.state.TimesAreElsewhere(l.client, e.File) {
+		attrs = attrs.Without(contentAttrs)
+	}
+	start := l.w.Len()
+	l.w.Bool(true)
+	l.w.Uint64(e.Cookie)
+	l.w.String(e.Name)
+	l.subject.write(l.w, attrs)
+	if l.more = l.w.Len()+trailer > l.end; l.more {
+		l.w.Truncate(start)
+		return false
+	}
+	l.count, l.last = l.count+1, e.Cookie
+	return true
 }
