@@ -33,11 +33,11 @@ func openDatabase(path string, sync bool) (*bbolt.DB, error) {
 		Timeout:         time.Millisecond,
 		InitialMmapSize: int(mapSize),
 		MaxSize:         int(mapSize),
-		NoFreelistSync:  true,
-		FreelistType:    bbolt.FreelistMapType,
-		NoSync:          !sync,
-		NoGrowSync:      !sync,
-		NoStatistics:    true,
+		// The free list is stored, or each start would walk the whole file to find it.
+		FreelistType: bbolt.FreelistMapType,
+		NoSync:       !sync,
+		NoGrowSync:   !sync,
+		NoStatistics: true,
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		err = ErrLocked
