@@ -18,6 +18,9 @@ var (
 	_ Sparse   = (*folder)(nil)
 )
 
+// streamingWrite is the size from which a write is taken for part of a stream, which nobody will write again.
+const streamingWrite = 256 << 10
+
 func (f *folder) open(ctx context.Context, obj Object, flag int) (*os.File, error) {
 	root, err := f.enter(ctx)
 	if err != nil {
@@ -162,6 +165,10 @@ func (f *folder) WriteAt(ctx context.Context, obj Object, p []byte, offset int64
 	verifier := Verifier(f.verifier.Load())
 	write := func(file *os.File) error {
 		_, err := file.WriteAt(p, offset)
+		if err == nil && !sync && len(p) >= streamingWrite {
+			// The disk then works while the rest arrives. Any failure shows at the next Sync.
+			_ = unix.SyncFileRange(int(file.Fd()), offset, int64(len(p)), unix.SYNC_FILE_RANGE_WRITE)
+		}
 		return err
 	}
 	if sync {
