@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"strings"
@@ -25,7 +26,7 @@ const (
 // crowd is an mds with many files, each with one copy that is recorded as one on an export is.
 type crowd struct {
 	*cluster
-	files int
+	files, runs int
 }
 
 func startCrowd(b *testing.B) *crowd {
@@ -47,26 +48,25 @@ func (c *crowd) dial(b *testing.B) *nfsServer {
 	return dialServer(b, fmt.Sprint(c.files, " files"), c.mds.NFSAddr.String(), "ai/data")
 }
 
-// randomFile returns a folder, and the name of a file in it. Each seed gives another.
-func (c *crowd) randomFile(run, i int) (dir, name string) {
-	n := rand.New(rand.NewPCG(uint64(run), uint64(i))).IntN(c.files)
-	return fmt.Sprint(n / filesPerFolder), fileName(n)
+// randomFile returns the path of a file in one of so many folders. Each run has other folders.
+func (c *crowd) randomFile(run, i, folders int) string {
+	all, rng := c.files/filesPerFolder, rand.New(rand.NewPCG(uint64(run), uint64(i)))
+	folders = min(folders, all)
+	folder := (run + rng.IntN(folders)*(all/folders)) % all
+	return fmt.Sprint(folder, "/", fileName(folder*filesPerFolder+rng.IntN(filesPerFolder)))
 }
 
-// atRandom times calls that each concern a random one of the files.
-func (c *crowd) atRandom(b *testing.B, call func(s *nfsServer, run, i int, path string) error) side {
-	s, run := c.dial(b), 0
+// atRandom times calls that each concern a random file in one of so many folders.
+func (c *crowd) atRandom(b *testing.B, folders int, call func(s *nfsServer, run, i int, path string) error) side {
+	s := c.dial(b)
 	return side{name: s.name, finish: c.settle, run: func() {
-		run++
-		inParallel(b, smallThreads, *smallFiles, func(i int) error {
-			dir, name := c.randomFile(run, i)
-			return call(s, run, i, dir+"/"+name)
-		})
+		c.runs++
+		inParallel(b, smallThreads, *smallFiles, func(i int) error { return call(s, c.runs, i, c.randomFile(c.runs, i, folders)) })
 	}}
 }
 
 func createBeside(s *nfsServer, run, i int, path string) error {
-	return s.client(i).WriteFile(fmt.Sprint(path, ".", run, ".", i), nil, 0o644)
+	return s.client(i).WriteFile(fmt.Sprint(path, ".", run, ".", i), noise[:smallSize], 0o644)
 }
 
 func lookUp(s *nfsServer, _, i int, path string) error {
@@ -80,12 +80,14 @@ func BenchmarkScale(b *testing.B) {
 	must(b, many.Namespace.Snapshot(&size))
 	defer many.printFootprint(size)
 	few := startCrowd(b).add(min(fewFiles, *manyFiles/10), filesPerFolder)
-	b.Run("Lookup", func(b *testing.B) {
-		compare(b, row{work: many.atRandom(b, lookUp), peer: few.atRandom(b, lookUp), amount: float64(*smallFiles), unit: "files", target: 0.7})
-	})
-	b.Run("Create", func(b *testing.B) {
-		compare(b, row{work: many.atRandom(b, createBeside), peer: few.atRandom(b, createBeside), amount: float64(*smallFiles), unit: "files", target: 0.7})
-	})
+	measure := func(name string, folders int, call func(*nfsServer, int, int, string) error) {
+		b.Run(name, func(b *testing.B) {
+			compare(b, row{work: many.atRandom(b, folders, call), peer: few.atRandom(b, folders, call), amount: float64(*smallFiles), unit: "files", target: 0.7})
+		})
+	}
+	measure("Lookup", math.MaxInt, lookUp)
+	measure("Create", few.files/filesPerFolder, createBeside)
+	measure("Scatter", math.MaxInt, createBeside)
 }
 
 type byteCounter int64
