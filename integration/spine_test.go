@@ -242,12 +242,15 @@ func TestStockKernels(t *testing.T) {
 	t.Parallel()
 	for _, kernel := range []lab.Kernel{lab.Stock61, lab.Stock612} {
 		t.Run(string(kernel), func(t *testing.T) {
-			cluster.Run(t, cluster.Options{Hosts: 2, Kernel: kernel}, func(t *testing.T, c *cluster.Cluster) {
+			cluster.Run(t, cluster.Options{Hosts: 2, Kernel: kernel, ManyPaths: kernel == lab.Stock612}, func(t *testing.T, c *cluster.Cluster) {
 				s := spine{terrace: start(t, c)}
 				s.gpu1, s.gpu2 = s.mount(t, c.Guest(1), "/mnt"), s.mount(t, c.Guest(2), "/mnt")
 				s.writeOnOwnHost(t, s.gpu1, s.gpu1.Guest, "big", big).wantWriteToKnfsd(t, big.length)
 				s.wantNewFilesOn(t, s.gpu1, s.gpu1.Guest)
 				s.readFromPeer(t)
+				if kernel == lab.Stock612 {
+					t.Run("many paths", s.manyPaths)
+				}
 			})
 		})
 	}

@@ -65,6 +65,7 @@ var attrEncoders = [...]attrEncoder{
 	nfs4.AttrFilesAvail:      writeFilesFree,
 	nfs4.AttrFilesFree:       writeFilesFree,
 	nfs4.AttrFilesTotal:      func(w *xdr.Writer, s *subject) { w.Uint64(uint64(s.usage.maxFiles)) },
+	nfs4.AttrFSLocations:     writeLocations,
 	nfs4.AttrHomogeneous:     yes,
 	nfs4.AttrMaxFileSize:     hyper(maxFileSize),
 	nfs4.AttrMaxLink:         word(namespace.MaxLinks),
@@ -101,6 +102,7 @@ var attrEncoders = [...]attrEncoder{
 
 var (
 	delegatedAttrs = nfs4.NewBitmap(nfs4.AttrTimeDelegAccess, nfs4.AttrTimeDelegModify)
+	locationAttrs  = nfs4.NewBitmap(nfs4.AttrFSLocations)
 	writeOnlyAttrs = nfs4.NewBitmap(nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet).Or(delegatedAttrs)
 	settableAttrs  = nfs4.NewBitmap(nfs4.AttrSize, nfs4.AttrMode, nfs4.AttrOwner, nfs4.AttrOwnerGroup,
 		nfs4.AttrTimeAccessSet, nfs4.AttrTimeModifySet)
@@ -126,11 +128,19 @@ func init() {
 		nfs4.NewBitmap(nfs4.AttrChangeAttrType, nfs4.AttrXattrSupport, nfs4.AttrOpenArguments))
 }
 
-func (s *Server) supported(minor uint32) nfs4.Bitmap {
-	if minor > 1 && s.opts.DelegateTimes {
-		return supportedAttrs[minor].Or(delegatedAttrs)
+// gettable is the attributes that GETATTR gives.
+func (s *Server) gettable(minor uint32) nfs4.Bitmap {
+	if len(s.opts.Addresses) == 0 {
+		return supportedAttrs[minor].Without(locationAttrs)
 	}
 	return supportedAttrs[minor]
+}
+
+func (s *Server) supported(minor uint32) nfs4.Bitmap {
+	if minor > 1 && s.opts.DelegateTimes {
+		return s.gettable(minor).Or(delegatedAttrs)
+	}
+	return s.gettable(minor)
 }
 
 // writeID spells a uid or gid in decimal, which Linux takes without an id mapper.
@@ -184,11 +194,11 @@ func (c *compound) subjectFor(want nfs4.Bitmap) (*subject, nfs4.Bitmap, error) {
 	}
 	s := &subject{server: c.Server, minor: c.minor, statusFile: c.current.statusFile}
 	if want.And(usageAttrs).Empty() {
-		return s, want.And(supportedAttrs[c.minor]), nil
+		return s, want.And(c.gettable(c.minor)), nil
 	}
 	var err error
 	s.usage, err = c.usageOf(shareOf(c.current.id))
-	return s, want.And(supportedAttrs[c.minor]), err
+	return s, want.And(c.gettable(c.minor)), err
 }
 
 // usageOf returns what df shows of a share, or with zero of the folder above the shares.

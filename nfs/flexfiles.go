@@ -1,12 +1,9 @@
 package nfs
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"os"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/xdr"
@@ -20,46 +17,33 @@ const (
 	maxReports   = 256
 )
 
-// deviceID names a volume at its present addresses, since clients cache what an id stands for.
-func (s *Server) deviceID(volume namespace.VolumeID, at tiers.Endpoint) (id [deviceIDSize]byte) {
-	var addresses []byte
-	for _, a := range at.Addresses {
-		addresses = a.AppendTo(addresses)
-	}
-	binary.BigEndian.PutUint32(id[:], uint32(volume))
-	binary.BigEndian.PutUint32(id[4:], s.cluster)
-	binary.BigEndian.PutUint64(id[8:], xxh3.Hash(addresses))
+func readDeviceID(r *xdr.Reader) (id deviceID) {
+	copy(id[:], r.Fixed(deviceIDSize))
 	return id
 }
 
-func readDeviceID(r *xdr.Reader) (id [deviceIDSize]byte, volume namespace.VolumeID) {
-	copy(id[:], r.Fixed(deviceIDSize))
-	return id, namespace.VolumeID(binary.BigEndian.Uint32(id[:]))
-}
-
 // writeFlexLayout encodes an ff_layout4 (RFC 8435, section 5.1) with one mirror for each copy.
-func (s *Server) writeFlexLayout(w *xdr.Writer, copies []namespace.Copy, write bool) {
+func (c *compound) writeFlexLayout(w *xdr.Writer, copies []namespace.Copy, write bool) {
 	w.Uint64(0) // no striping
 	w.Uint32(uint32(len(copies)))
-	for i, c := range copies {
-		endpoint, _ := s.data.Endpoint(c.Volume)
-		device := s.deviceID(c.Volume, endpoint)
+	for i, mirror := range copies {
+		device := c.deviceFor(mirror)
 		w.Uint32(1)
 		w.Fixed(device[:])
 		w.Uint32(uint32(len(copies) - i)) // efficiency: the highest is read first
 		nfs4.AnonymousStateID.Write(w)
 		w.Uint32(1)
-		w.String(c.Handle)
+		w.String(mirror.Handle)
 		// Objects have mode 0640, so a reader gets only the group.
 		switch {
-		case c.Handle == "": // a folder volume: this says from whom to take a descriptor
+		case mirror.Handle == "": // a folder volume: this says from whom to take a descriptor
 			writeID(w, uint32(os.Geteuid()))
 		case write:
-			writeID(w, c.Owner)
+			writeID(w, mirror.Owner)
 		default:
-			writeID(w, s.opts.Owners.Reader())
+			writeID(w, c.opts.Owners.Reader())
 		}
-		writeID(w, c.Owner)
+		writeID(w, mirror.Owner)
 	}
 	w.Uint32(0) // no flags: commit layouts, and fall back to the mds if need be
 	w.Uint32(0) // statistics at the client's own pace
@@ -68,20 +52,20 @@ func (s *Server) writeFlexLayout(w *xdr.Writer, copies []namespace.Copy, write b
 // getDeviceInfo says where a volume is (RFC 8881, section 18.40; RFC 8435, section 4.1).
 func (c *compound) getDeviceInfo() error {
 	const notifyChange, notifyDelete = 1, 2
-	id, volume := readDeviceID(c.r)
+	id := readDeviceID(c.r)
 	kind, maxCount, notify := c.r.Uint32(), c.r.Uint32(), nfs4.ReadBitmap(c.r)
-	endpoint, known := c.data.Endpoint(volume)
+	route, endpoint, known := c.routeOf(id)
 	switch err := c.decoded(); {
 	case err != nil:
 		return err
 	case kind != nfs4.LayoutFlexFiles:
 		return nfs4.ErrUnknownLayoutType
-	case !known || id != c.deviceID(volume, endpoint) || !c.admitted():
+	case !known || !c.admitted():
 		return nfs4.ErrNoEnt
 	}
 	start := c.w.Len()
 	c.w.Uint32(nfs4.LayoutFlexFiles)
-	c.w.Nested(func() { writeDevice(c.w, endpoint) })
+	c.w.Nested(func() { writeDevice(c.w, route, endpoint) })
 	if size := uint32(c.w.Len() - start); maxCount != 0 && size > maxCount {
 		return &detailedError{nfs4.ErrTooSmall, func(w *xdr.Writer) { w.Uint32(size) }}
 	}
@@ -90,10 +74,17 @@ func (c *compound) getDeviceInfo() error {
 	return nil
 }
 
-func writeDevice(w *xdr.Writer, endpoint tiers.Endpoint) {
-	w.Uint32(uint32(len(endpoint.Addresses)))
-	for _, a := range endpoint.Addresses {
-		writeNetAddr(w, a)
+func writeDevice(w *xdr.Writer, r route, endpoint tiers.Endpoint) {
+	if r.rdmaPort == 0 {
+		w.Uint32(uint32(len(r.addresses)))
+	} else { // a client that cannot connect by RDMA goes on to TCP
+		w.Uint32(uint32(2 * len(r.addresses)))
+		for _, a := range r.addresses {
+			writeNetAddr(w, "rdma", netip.AddrPortFrom(a.Addr(), r.rdmaPort))
+		}
+	}
+	for _, a := range r.addresses {
+		writeNetAddr(w, "tcp", a)
 	}
 	w.Uint32(1) // one version: NFSv3.0, loosely coupled
 	w.Uint32(3)
@@ -104,33 +95,49 @@ func writeDevice(w *xdr.Writer, endpoint tiers.Endpoint) {
 }
 
 // writeNetAddr encodes a universal address (RFC 5665).
-func writeNetAddr(w *xdr.Writer, a netip.AddrPort) {
+func writeNetAddr(w *xdr.Writer, netID string, a netip.AddrPort) {
 	ip := a.Addr().Unmap().WithZone("")
-	if ip.Is4() {
-		w.String("tcp")
-	} else {
-		w.String("tcp6")
+	if !ip.Is4() {
+		netID += "6"
 	}
+	w.String(netID)
 	w.String(fmt.Sprintf("%s.%d.%d", ip, a.Port()>>8, a.Port()&0xff))
 }
 
-// readReturnFaults decodes the errors in an ff_layoutreturn4 (RFC 8435, section 9.3), as far as it
-// is well formed. A layout is taken back whatever its report looks like.
-func readReturnFaults(r *xdr.Reader) (faults []data.Fault) {
-	for range r.Count(maxReports) {
-		r.Fixed(32) // the range and the stateid
-		faults = append(faults, readDeviceErrors(r)...)
-	}
-	return faults
+// deviceError is a failure that a client has met on a device.
+type deviceError struct {
+	device deviceID
+	status nfs4.Status
 }
 
-func readDeviceErrors(r *xdr.Reader) (faults []data.Fault) {
+// readReturnErrors decodes the errors in an ff_layoutreturn4 (RFC 8435, section 9.3), as far as it
+// is well formed. A layout is taken back whatever its report looks like.
+func readReturnErrors(r *xdr.Reader) (all []deviceError) {
 	for range r.Count(maxReports) {
-		_, volume := readDeviceID(r)
-		status, _ := nfs4.Status(r.Uint32()), r.Uint32()
-		if r.Err() == nil {
-			faults = append(faults, data.Fault{Volume: volume, Full: status == nfs4.ErrNoSpc || status == nfs4.ErrDQuot})
+		r.Fixed(32) // the range and the stateid
+		all = append(all, readDeviceErrors(r)...)
+	}
+	return all
+}
+
+func readDeviceErrors(r *xdr.Reader) (all []deviceError) {
+	for range r.Count(maxReports) {
+		e := deviceError{readDeviceID(r), nfs4.Status(r.Uint32())}
+		if r.Uint32(); r.Err() == nil {
+			all = append(all, e)
 		}
 	}
-	return faults
+	return all
+}
+
+// report takes in the errors that the client has met with a file's layout, and whether it has returned that.
+func (c *compound) report(id namespace.ID, all []deviceError, returned bool) {
+	var faults []data.Fault
+	for _, e := range all {
+		if _, _, known := c.routeOf(e.device); known && e.status == nfs4.ErrNXIO {
+			c.shunned.add(c.client.ID, e.device)
+		}
+		faults = append(faults, data.Fault{Volume: e.device.volume(), Full: e.status == nfs4.ErrNoSpc || e.status == nfs4.ErrDQuot})
+	}
+	c.data.Report(c.client, id, faults, returned)
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
 	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/internal/data"
 	"github.com/terracefs/terrace/nfs/internal/later"
 )
 
@@ -147,11 +146,11 @@ func (c *compound) layoutReturn() error {
 	scope := c.r.Enum(nfs4.LayoutsAll)
 	var sid nfs4.StateID
 	var whole bool
-	var faults []data.Fault
+	var faults []deviceError
 	if scope == nfs4.LayoutsOfFile {
 		whole = c.r.Uint64() == 0
 		whole = c.r.Uint64() == nfs4.ToEnd && whole
-		sid, faults = c.readStateID(), readReturnFaults(xdr.NewReader(c.r.Opaque(rpc.MaxRecord)))
+		sid, faults = c.readStateID(), readReturnErrors(xdr.NewReader(c.r.Opaque(rpc.MaxRecord)))
 	}
 	id, err := c.file()
 	if scope == nfs4.LayoutsAll {
@@ -170,7 +169,7 @@ func (c *compound) layoutReturn() error {
 		err = c.state.Admit(c.client, true)
 	default:
 		if remaining, err = c.state.ReturnLayout(c.client, id, sid, mode, whole); err == nil {
-			c.data.Report(c.client, id, faults, true)
+			c.report(id, faults, true)
 		}
 	}
 	if c.w.Bool(remaining != nil); remaining != nil {
@@ -188,7 +187,7 @@ func (c *compound) layoutError() error {
 		_, err = c.state.CheckLayout(c.client, id, sid)
 	}
 	if err == nil && len(faults) > 0 {
-		c.data.Report(c.client, id, faults, false)
+		c.report(id, faults, false)
 	}
 	return err
 }

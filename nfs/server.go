@@ -63,6 +63,8 @@ type Options struct {
 	// DelegateTimes lets the holder of a write delegation keep the file's times. That saves a round
 	// trip for each utimes(2), but a time so set can be lost: see docs/nfs.md.
 	DelegateTimes bool
+	// Addresses are the server's own, which clients are told that they may trunk.
+	Addresses []netip.Addr
 	// Tick and Settle are for tests, and mean what they do in policies.Timing.
 	Tick, Settle time.Duration
 	Owners       tiers.OwnerRange
@@ -80,6 +82,7 @@ type Server struct {
 	data    *data.Manager
 	users   localUsers
 	asides  asides
+	shunned shunned
 	words   *statusWords
 
 	nextPages     chan nextPage

@@ -30,6 +30,9 @@ type export struct {
 	target nfs3.Target
 	marker Marker
 
+	routes   []*route // none unless it has several addresses
+	rdmaPort uint16
+
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
 	mounting singleflight.Group
@@ -53,14 +56,17 @@ func openExport(spec Spec, u *url.URL, marker Marker) (Volume, error) {
 		return nil, err
 	}
 	for key := range query {
-		if key != "mountport" {
-			return nil, fmt.Errorf("unknown option %q: the only one is mountport", key)
+		if key != "mountport" && key != "rdmaport" {
+			return nil, fmt.Errorf("unknown option %q: the options are mountport and rdmaport", key)
 		}
 	}
 	if e.target.Port, err = parsePort(u.Port()); err != nil {
 		return nil, err
 	}
 	if e.target.MountPort, err = parsePort(query.Get("mountport")); err != nil {
+		return nil, err
+	}
+	if e.rdmaPort, err = parsePort(query.Get("rdmaport")); err != nil {
 		return nil, err
 	}
 	for _, text := range spec.Addresses {
@@ -71,6 +77,7 @@ func openExport(spec Spec, u *url.URL, marker Marker) (Volume, error) {
 		e.target.Addresses = append(e.target.Addresses, addr)
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
+	e.addRoutes()
 	return e, nil
 }
 
@@ -134,7 +141,7 @@ func (e *export) remount() error {
 	if m := e.current.Load(); m != nil && !m.Closed() {
 		return nil
 	}
-	session, err := nfs3.Mount(e.ctx, e.target)
+	session, err := nfs3.Mount(e.ctx, e.mountTarget())
 	if err != nil {
 		return unreachable(err)
 	}
@@ -200,6 +207,7 @@ func (e *export) run(ctx context.Context, kind effect, fn func(*mounted) error) 
 }
 
 func (e *export) Probe(ctx context.Context) (space Space, err error) {
+	e.probeRoutes()
 	err = e.run(ctx, repeatable, func(m *mounted) (err error) {
 		if err = e.checkMarker(ctx, m); err == nil {
 			space.Total, space.Free, err = m.Space(ctx)
@@ -353,11 +361,16 @@ func (e *export) Endpoint() Endpoint {
 	if m == nil {
 		return Endpoint{}
 	}
-	return Endpoint{Addresses: m.Addresses, ReadSize: uint32(m.ReadSize), WriteSize: uint32(m.WriteSize)}
+	return Endpoint{
+		Addresses: m.Addresses, Routes: e.liveRoutes(), RDMAPort: e.rdmaPort, ReadSize: uint32(m.ReadSize), WriteSize: uint32(m.WriteSize),
+	}
 }
 
 func (e *export) Close() error {
 	e.cancel()
+	for _, r := range e.routes {
+		_ = r.Close()
+	}
 	if m := e.current.Load(); m != nil {
 		m.Close()
 	}

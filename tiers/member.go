@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,8 @@ type Health struct {
 	Err error
 	// Space is from the last probe that succeeded.
 	Space Space
+	// RouteFailures counts the times that one of several addresses has failed while another answered.
+	RouteFailures int
 }
 
 // Paused reports whether the volume may go away at any moment, for a time.
@@ -59,7 +62,8 @@ type Member struct {
 type memberState struct {
 	Health
 	resolved []netip.AddrPort // where an export's server was found
-	changed  chan struct{}    // closed when Up, Lost or Probed next changes
+	routes   []netip.AddrPort
+	changed  chan struct{} // closed when Up, Lost or Probed next changes
 }
 
 type probeResult struct {
@@ -123,7 +127,7 @@ func (m *Member) change(change func(*memberState)) (before, after Health, notabl
 		next.Since = time.Now()
 	}
 	notable = next.Up != old.Up || next.Lost != old.Lost || next.Probed != old.Probed ||
-		next.Paused() != old.Paused() || next.Draining != old.Draining
+		next.Paused() != old.Paused() || next.Draining != old.Draining || next.RouteFailures != old.RouteFailures
 	if notable {
 		next.changed = make(chan struct{})
 	}
@@ -230,14 +234,24 @@ func (m *Member) recordClaim() error {
 }
 
 func (m *Member) record(space Space, err error) {
-	var resolved []netip.AddrPort
+	var at Endpoint
 	if direct, ok := m.Volume.(Direct); ok && err == nil {
-		resolved = direct.Endpoint().Addresses
+		at = direct.Endpoint()
+	}
+	failures := 0
+	for _, address := range m.state.Load().routes {
+		if len(at.Routes) > 0 && !slices.Contains(at.Routes, address) {
+			m.set.opts.Log.Warn("an address of a volume has failed; clients go to the others", "volume", m.Spec.Name, "address", address)
+			failures++
+		}
 	}
 	m.update(func(s *memberState) {
 		s.Probed, s.Err = true, err
 		if err == nil {
-			s.Space, s.resolved = space, resolved
+			s.Space, s.resolved = space, at.Addresses
+		}
+		if s.RouteFailures += failures; len(at.Routes) > 0 {
+			s.routes = at.Routes
 		}
 	})
 }

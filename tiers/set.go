@@ -102,8 +102,9 @@ func (s *Set) Remove(id uint32, spec Spec) {
 // All returns the members by id. The slice is shared: do not change it.
 func (s *Set) All() []*Member { return *s.members.Load() }
 
-// Watch has fn called after a member's first probe, whenever its Up, Lost, Paused or Draining changes, and when it
-// is removed. It runs under no lock, on the member's prober or in the call that made the change, and holds that up.
+// Watch has fn called after a member's first probe, whenever its Up, Lost, Paused, Draining or RouteFailures
+// changes, and when it is removed.
+// It runs under no lock, on the member's prober or in the call that made the change, and holds that up.
 func (s *Set) Watch(fn func(m *Member)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -25,7 +25,7 @@ func (t Tier) Rank() int {
 // Spec is a volume as its admin describes it. It holds no secrets: movers receive it.
 type Spec struct {
 	Name string `json:"name"`
-	// URL is an absolute folder, nfs://HOST[:PORT]/EXPORT[?mountport=N] or s3://BUCKET[/PREFIX].
+	// URL is an absolute folder, nfs://HOST[:PORT]/EXPORT[?mountport=N&rdmaport=N] or s3://BUCKET[/PREFIX].
 	URL    string            `json:"url"`
 	Tier   Tier              `json:"tier"`
 	Labels map[string]string `json:"labels,omitempty"`

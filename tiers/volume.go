@@ -112,7 +112,12 @@ type Direct interface {
 
 // Endpoint is a data server as a layout describes it.
 type Endpoint struct {
-	Addresses           []netip.AddrPort
+	// Addresses are all of the server's, in the order in which to try them.
+	Addresses []netip.AddrPort
+	// Routes are those that answer, if the admin has listed several to spread clients over.
+	Routes []netip.AddrPort
+	// RDMAPort is where each address also serves by RDMA, or zero.
+	RDMAPort            uint16
 	ReadSize, WriteSize uint32
 }
 

@@ -28,6 +28,7 @@ type Options struct {
 	NAS        bool // add the volume "filer"
 	S3         bool // add the volume "archive"
 	NoMover    bool // turn off the mover inside the mds
+	ManyPaths  bool // give the mds and gpu1 two addresses each, and gpu1 an RDMA port
 	MDSInGuest bool // run the mds in one more guest, so that its power can be cut
 
 	// Spare is how many of the last Hosts are left out of the configuration. Capacity caps the others' volumes.

@@ -63,9 +63,12 @@ func (c *Cluster) configure(t *testing.T, opts Options) {
 	}
 	shares := append([]string{"{name: ai, clients: [" + lab.Network + "], root_squash: false}"}, opts.Shares...)
 	c.WriteFile(t, "objectives.yaml", "objectives: []\n")
-	c.config = c.WriteFile(t, "terrace.yaml",
-		fmt.Sprintf(configFormat, c.data, c.address, !opts.NoMover, strings.Join(shares, "\n  - "), strings.Join(volumes, "\n  - "),
-			cmp.Or(opts.RepairAfter, 10*time.Minute)))
+	config := fmt.Sprintf(configFormat, c.data, c.address, !opts.NoMover, strings.Join(shares, "\n  - "), strings.Join(volumes, "\n  - "),
+		cmp.Or(opts.RepairAfter, 10*time.Minute))
+	if opts.ManyPaths {
+		config = c.addPaths(t, config)
+	}
+	c.config = c.WriteFile(t, "terrace.yaml", config)
 }
 
 func (c *Cluster) tokenPath() string { return filepath.Join(c.data, "admin.token") }

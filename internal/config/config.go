@@ -46,6 +46,8 @@ type Config struct {
 // NFS configures the NFSv4 server.
 type NFS struct {
 	Listen string
+	// Addresses are those at which clients may trunk their sessions.
+	Addresses []netip.Addr
 	// Lease is a whole number of seconds.
 	Lease time.Duration
 	// OwnerIDs are the uids and gids reserved for backing files, which fencing cycles through.

@@ -45,7 +45,7 @@ func TestDefault(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := fmt.Sprintln(c.TokenPath(), c.Volumes[0].URL, c.NFS, c.APIURL(), c.Mover, c.RepairAfter, c.DeleteAfter, c.Shares)
-		want = want + "/admin.token " + want + "/volumes/local {127.0.0.1:2049 30s {2000000000 2099999999} false} http://127.0.0.1:7049 " +
+		want = want + "/admin.token " + want + "/volumes/local {127.0.0.1:2049 [] 30s {2000000000 2099999999} false} http://127.0.0.1:7049 " +
 			"{true 8} 10m0s 2h0m0s [{data [127.0.0.0/8 ::1/128] <nil> false true map[] 0 []}]\n"
 		if got != want {
 			t.Errorf("got  %swant %s", got, want)
@@ -182,7 +182,7 @@ func TestMistakes(t *testing.T) {
 		nas + "url: 'nfs://h/'}":                                  `contains the volume "a"`,
 		nas + "url: 'nfs://h'}":                                   "names no export",
 		nas + "url: 'h:/vol'}":                                    `"nfs://h/vol"`,
-		nas + "url: 'nfs://h/b?vers=3'}":                          "only option",
+		nas + "url: 'nfs://h/b?vers=3'}":                          "options of an NFS URL",
 		nas + "url: 'nfs://h:99999/b'}":                           "not a host",
 		nas + "url: 's3://k:a/SECRET@b/'}":                        "holds credentials",
 		nas + "url: 's3://bkt?key=SECRET'}":                       "takes no options",

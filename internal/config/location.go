@@ -150,17 +150,23 @@ func isPort(text string) bool {
 	return err == nil && port != 0
 }
 
+// parseQuery returns a URL's options in one order.
 func parseQuery(kind scheme, query string) (string, error) {
-	port, ok := strings.CutPrefix(strings.TrimRight(query, "/"), "mountport=")
 	switch {
 	case query == "":
 		return "", nil
 	case kind == bucket:
 		return "", errors.New("an S3 URL takes no options; use the keys endpoint and region, and AWS_* variables for credentials")
-	case !ok || !isPort(port):
-		return "", errors.New("the only option of an NFS URL is ?mountport=PORT")
 	}
-	return "mountport=" + port, nil
+	options, err := url.ParseQuery(strings.TrimRight(query, "/"))
+	good := err == nil
+	for key, ports := range options {
+		good = good && (key == "mountport" || key == "rdmaport") && len(ports) == 1 && isPort(ports[0])
+	}
+	if !good {
+		return "", errors.New("the options of an NFS URL are ?mountport=PORT&rdmaport=PORT")
+	}
+	return options.Encode(), nil
 }
 
 // server is equal for the locations whose paths are in one tree.

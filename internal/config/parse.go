@@ -68,6 +68,7 @@ func (p *parser) keys() yamlfile.Keys {
 		"objectives": yamlfile.Into(&c.Objectives, p.path),
 		"nfs": section(yamlfile.Keys{
 			"listen":         p.listen(&c.NFS.Listen, nfsPort),
+			"addresses":      p.trunked,
 			"lease":          yamlfile.Into(&c.NFS.Lease, parseLease),
 			"owner_ids":      yamlfile.Into(&c.NFS.OwnerIDs, parseIDRange),
 			"delegate_times": yamlfile.Into(&c.NFS.DelegateTimes, yamlfile.Bool),
@@ -231,4 +232,22 @@ func (p *parser) checkBackup() {
 		names = append(names, v.Name)
 	}
 	p.backupTo.Failf("no volume is called %q; %s", b.To, yamlfile.Suggest(b.To, names))
+}
+
+// trunked reads the server's own addresses.
+func (p *parser) trunked(n *yamlfile.Node) {
+	const most = 10 // that Linux reads
+	for _, item := range n.Items() {
+		address, ok := yamlfile.As(item, netip.ParseAddr)
+		switch all := &p.config.NFS.Addresses; {
+		case !ok:
+		case address.IsUnspecified() || address.Zone() != "":
+			item.Failf("%s is not an address that clients can connect to", address)
+		case len(*all) == most:
+			item.Failf("clients take at most %d addresses", most)
+			return
+		default:
+			*all = append(*all, address.Unmap())
+		}
+	}
 }

@@ -34,6 +34,7 @@ const (
 	AttrFilesAvail        Attr = 21
 	AttrFilesFree         Attr = 22
 	AttrFilesTotal        Attr = 23
+	AttrFSLocations       Attr = 24
 	AttrHomogeneous       Attr = 26
 	AttrMaxFileSize       Attr = 27
 	AttrMaxLink           Attr = 28

@@ -89,7 +89,7 @@ func readMirror(r *xdr.Reader) (m Mirror) {
 
 // Device is where a data server is (RFC 8435, section 4.1).
 type Device struct {
-	Addresses           []netip.AddrPort
+	Addresses, RDMA     []netip.AddrPort
 	Version, Minor      uint32
 	ReadSize, WriteSize uint32
 	Notifications       nfs4.Bitmap
@@ -104,7 +104,13 @@ func (c *Compound) GetDeviceInfo(id DeviceID) *Device {
 	}, func(r *xdr.Reader) (d Device) {
 		expect(r, r.Uint32() == nfs4.LayoutFlexFiles)
 		nested(r, func(r *xdr.Reader) {
-			d.Addresses = readList(r, readNetAddr)
+			for range r.Count(maxLayout) {
+				if netID, a := readString(r), readNetAddr(r); strings.HasPrefix(netID, "rdma") {
+					d.RDMA = append(d.RDMA, a)
+				} else {
+					d.Addresses = append(d.Addresses, a)
+				}
+			}
 			expect(r, r.Uint32() == 1)
 			d.Version, d.Minor, d.ReadSize, d.WriteSize = r.Uint32(), r.Uint32(), r.Uint32(), r.Uint32()
 			r.Bool() // tightly coupled
@@ -116,7 +122,7 @@ func (c *Compound) GetDeviceInfo(id DeviceID) *Device {
 
 // readNetAddr decodes a universal address (RFC 5665), which ends in the two bytes of its port.
 func readNetAddr(r *xdr.Reader) netip.AddrPort {
-	_, host := readString(r), readString(r)
+	host := readString(r)
 	var port uint64
 	for _, shift := range [...]int{0, 8} {
 		dot := strings.LastIndexByte(host, '.')

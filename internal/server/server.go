@@ -231,7 +231,7 @@ func (s *Server) openNFS() (err error) {
 	s.NFS, err = nfs.New(nfs.Options{
 		Namespace: s.Namespace, Volumes: s.Volumes, Shares: shares, Placer: s.Engine, Observer: s.Engine, Steward: s.Engine,
 		Lease: s.config.NFS.Lease, Tick: s.opts.Timing.Tick, Settle: s.opts.Timing.Settle, Owners: s.owners(), Log: s.log,
-		DelegateTimes: s.config.NFS.DelegateTimes,
+		DelegateTimes: s.config.NFS.DelegateTimes, Addresses: s.config.NFS.Addresses,
 	})
 	return err
 }

@@ -72,17 +72,27 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 	})
 }
 
-// grant registers a layout. A volume that went down just before has missed it in its recall.
+// grant registers a layout. A volume or an address that went down just before has missed it in its recall.
 func (m *Manager) grant(copies []namespace.Copy, register Register) error {
+	before := m.routeFailures(copies)
 	if err := register(copies); err != nil {
 		return err
 	}
 	for _, c := range copies {
-		if _, err := m.reach(c); err != nil {
+		if _, err := m.reach(c); err != nil || m.routeFailures(copies) != before {
 			m.recallFrom(m.volume(c.Volume))
 		}
 	}
 	return nil
+}
+
+func (m *Manager) routeFailures(copies []namespace.Copy) (sum int) {
+	for _, c := range copies {
+		if member := m.opts.Volumes.Get(uint32(c.Volume)); member != nil {
+			sum += member.Health().RouteFailures
+		}
+	}
+	return sum
 }
 
 // vouch checks a copy whose owner is unknown, or that a client has had trouble with.

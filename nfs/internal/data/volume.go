@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/terracefs/terrace/internal/stored"
@@ -21,6 +22,8 @@ const (
 
 // volume is a member of the set, with what the Manager keeps for it.
 type volume struct {
+	routeFailures atomic.Int64 // that have been acted on
+
 	*tiers.Member
 	id       namespace.VolumeID
 	writable tiers.Writable // nil for S3
@@ -143,6 +146,10 @@ func (m *Manager) volumeChanged(member *tiers.Member) {
 			v.ctx, v.cancel = context.WithCancel(m.ctx)
 		})
 		m.recallFrom(v)
+	} else if v != nil {
+		if n := int64(member.Health().RouteFailures); v.routeFailures.Swap(n) != n {
+			m.recallFrom(v) // which layouts name the failed address is not on record
+		}
 	}
 	select {
 	case m.sweep <- struct{}{}:
