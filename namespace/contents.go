@@ -18,7 +18,7 @@ type Contents struct {
 	Safe bool
 }
 
-// Copy is an object on a volume, or a member of a pack there.
+// Copy is an object on a volume, a member of a pack there, or a file in an adopted source.
 type Copy struct {
 	Volume VolumeID
 	Object uint64
@@ -31,6 +31,7 @@ type Copy struct {
 	// Lent is set once a direct client may have had a descriptor to write the object. That cannot be taken back.
 	Lent bool
 	Extent
+	Origin Origin
 }
 
 // Intent records that a file's one copy may be written at any moment, without the mds seeing it.

@@ -189,8 +189,8 @@ func TestRecordFormat(t *testing.T) {
 	at := func(seconds int64) time.Time { return time.Unix(seconds, 5) }
 	contents := func(n int64) Contents {
 		return Contents{n, at(-n), uint64(n) << 40, []Copy{
-			{VolumeID(n), uint64(id(uint64(n))), "fh\x00", 2e9, n == 9, true, Extent{}},
-			{VolumeID(n + 1), uint64(id(300)), "", 0, n == 11, false, Extent{uint64(id(200)), 512 * n, n}},
+			{VolumeID(n), uint64(id(uint64(n))), "fh\x00", 2e9, n == 9, true, Extent{}, Origin{}},
+			{VolumeID(n + 1), uint64(id(300)), "", 0, n == 11, false, Extent{uint64(id(200)), 512 * n, n}, Origin{}},
 		}, n != 13}
 	}
 	ino := &Inode{

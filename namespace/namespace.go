@@ -131,6 +131,8 @@ type Tx struct {
 	moving map[uint64]bool
 	// inUse is for the held files that have had other names too.
 	inUse InUse
+	// sparing is set by Spare.
+	sparing bool
 }
 
 // View runs fn on the share as it is now.

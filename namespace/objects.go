@@ -48,6 +48,8 @@ type Garbage struct {
 	Size  int64
 	// File held the object last, if any did. Clients may still have its layout.
 	File ID
+	// Origin is set if the object is a file to delete from a source that is taken over.
+	Origin Origin
 }
 
 func (g Garbage) key() key {
@@ -58,16 +60,23 @@ func (tx *Tx) discard(g Garbage) {
 	var e encoder
 	e.uint(uint64(g.Size))
 	e.uint(g.File.Serial())
+	if g.Origin != (Origin{}) {
+		e.origin(g.Origin)
+	}
 	tx.w.Put(tGarbage, g.key(), e)
 	tx.count(g.Volume, Usage{Garbage: g.Size})
 }
 
 func (v *View) decodeGarbage(k, value []byte) Garbage {
 	d := decoder{buf: value, share: v.share}
-	return Garbage{
+	g := Garbage{
 		Volume: volumeAt(k, shareKeySize), Since: timeAt(k, shareKeySize+4), Object: uint64At(k, shareKeySize+12),
 		Size: int64(d.uint()), File: d.id(),
 	}
+	if len(d.buf) > 0 {
+		g.Origin = d.origin()
+	}
+	return g
 }
 
 // Garbage lists up to limit objects on a volume, oldest first, that come after one in the queue

@@ -27,6 +27,14 @@ const (
 	knownFlags = 1<<iota - 1
 )
 
+// A copy is at most one of these kinds.
+const (
+	isPacked  = 2
+	isLent    = 4
+	isAdopted = 6
+	copyKinds = 6
+)
+
 type encoder []byte
 
 func (e *encoder) uint(v uint64)  { *e = binary.AppendUvarint(*e, v) }
@@ -47,7 +55,7 @@ func (e *encoder) copies(c *Contents) {
 	e.fixed(c.Checksum)
 	e.uint(uint64(len(c.Copies)))
 	for _, c := range c.Copies {
-		e.uint(uint64(c.Volume)<<3 | flag(c.Lent, 4) | flag(c.Packed(), 2) | flag(c.Damaged, 1))
+		e.uint(uint64(c.Volume)<<3 | flag(c.Lent && !c.Packed(), isLent) | flag(c.Packed(), isPacked) | flag(c.Adopted(), isAdopted) | flag(c.Damaged, 1))
 		e.uint(ID(c.Object).Serial())
 		if c.Packed() { // its length is the version's size
 			e.uint(c.Object - c.Pack)
@@ -55,6 +63,9 @@ func (e *encoder) copies(c *Contents) {
 		} else {
 			e.uint(uint64(c.Owner))
 			e.string(c.Handle)
+		}
+		if c.Adopted() {
+			e.origin(c.Origin)
 		}
 	}
 }
@@ -219,11 +230,14 @@ func (d *decoder) copies(c *Contents) {
 	c.Checksum = d.fixed()
 	for n := d.uint(); n > 0 && !d.bad; n-- {
 		volume := d.uint()
-		next := Copy{Volume: VolumeID(volume >> 3), Damaged: volume&1 != 0, Lent: volume&4 != 0, Object: uint64(d.id())}
-		if volume&2 != 0 {
+		next := Copy{Volume: VolumeID(volume >> 3), Damaged: volume&1 != 0, Lent: volume&copyKinds == isLent, Object: uint64(d.id())}
+		if volume&copyKinds == isPacked {
 			next.Extent = Extent{Pack: next.Object - d.uint(), Offset: int64(d.uint()), Length: c.Size}
 		} else {
 			next.Owner, next.Handle = uint32(d.uint()), d.string()
+		}
+		if volume&copyKinds == isAdopted {
+			next.Origin = d.origin()
 		}
 		c.Copies = append(c.Copies, next)
 	}

@@ -16,6 +16,9 @@ func (tx *Tx) Save(ino *Inode) error {
 	if ino.Intent != nil && ino.Copies[0].Packed() {
 		return fmt.Errorf("refusing to open inode %#x for writing in a pack", ino.ID)
 	}
+	if ino.Intent != nil && ino.Copies[0].Adopted() {
+		return fmt.Errorf("refusing to open inode %#x for writing in a source", ino.ID)
+	}
 	if ino.Kept != nil && len(ino.Kept.Copies) == 0 {
 		ino.Kept = nil
 	}
@@ -95,13 +98,14 @@ type held struct {
 	size   int64
 	pack   uint64
 	offset int64
+	origin Origin
 }
 
 func (ino *Inode) objects() []held {
 	var all []held
 	for version := range ino.Versions() {
 		for _, c := range version.Copies {
-			all = append(all, held{c.Volume, c.Object, version.Size, c.Pack, c.Offset})
+			all = append(all, held{c.Volume, c.Object, version.Size, c.Pack, c.Offset, c.Origin})
 		}
 	}
 	return all
@@ -169,8 +173,12 @@ func (tx *Tx) release(id ID, h held, remaining []held) error {
 		tx.mark(tMembers, inPackKey(h.pack, id), true, inPack(remaining, h.pack))
 		return tx.countMember(h, -1)
 	}
-	if !resized && !tx.moving[h.object] {
-		tx.discard(Garbage{Volume: h.volume, Object: h.object, Since: tx.Now, Size: h.size, File: id})
+	switch g := (Garbage{Volume: h.volume, Object: h.object, Since: tx.Now, Size: h.size, File: id, Origin: h.origin}); {
+	case resized || tx.moving[h.object]:
+	case h.origin != Origin{}:
+		tx.discardAdopted(g)
+	default:
+		tx.discard(g)
 	}
 	return nil
 }
@@ -184,7 +192,7 @@ func (tx *Tx) acquire(id ID, h held, before []held) error {
 		tx.mark(tMembers, inPackKey(h.pack, id), inPack(before, h.pack), true)
 		return tx.countMember(h, 1)
 	}
-	if resized || tx.moving[h.object] {
+	if resized || tx.moving[h.object] || h.origin != (Origin{}) {
 		return nil
 	}
 	if tx.unreserve(h.object) != h.volume {

@@ -31,6 +31,8 @@ type Volume struct {
 	Removed bool
 	// StillListed is set while the configuration file goes on listing a volume that was removed.
 	StillListed bool
+	// TakeOver is set if the volume is an adopted source whose files may be deleted.
+	TakeOver bool
 }
 
 // InUse reports whether the record is the one that its name stands for.
@@ -58,7 +60,7 @@ func decodeVolume(id VolumeID, value []byte) Volume {
 	v := Volume{
 		ID: id, Name: d.string(), Spec: d.string(),
 		Claimed: flags&1 != 0, Lost: flags&2 != 0, Added: flags&4 != 0, Draining: flags&8 != 0,
-		Removed: flags&16 != 0, StillListed: flags&32 != 0,
+		Removed: flags&16 != 0, StillListed: flags&32 != 0, TakeOver: flags&64 != 0,
 	}
 	if until != 0 {
 		v.PausedUntil = time.UnixMilli(until)
@@ -72,7 +74,8 @@ func putVolume(w kv.Writer, v Volume) {
 		until = v.PausedUntil.UnixMilli()
 	}
 	var e encoder
-	e.uint(flag(v.Claimed, 1) | flag(v.Lost, 2) | flag(v.Added, 4) | flag(v.Draining, 8) | flag(v.Removed, 16) | flag(v.StillListed, 32))
+	e.uint(flag(v.Claimed, 1) | flag(v.Lost, 2) | flag(v.Added, 4) | flag(v.Draining, 8) | flag(v.Removed, 16) | flag(v.StillListed, 32) |
+		flag(v.TakeOver, 64))
 	e.int(until)
 	e.string(v.Name)
 	e.string(v.Spec)

@@ -20,6 +20,9 @@ func Open(spec Spec, marker Marker) (Volume, error) {
 	if err != nil {
 		return nil, fmt.Errorf("volume %s: %w", spec.Name, err)
 	}
+	if spec.Source != "" {
+		return nil, fmt.Errorf("volume %s: this build cannot open an adopted source", spec.Name)
+	}
 	v, err := kinds[u.Scheme](spec, u, marker)
 	if err != nil {
 		return nil, fmt.Errorf("volume %s: url %q: %w", spec.Name, spec.URL, err)

@@ -56,6 +56,10 @@ type Spec struct {
 	Region   string `json:"region,omitempty"`
 	// InstanceCredentials allows asking the cloud's metadata address for S3 credentials.
 	InstanceCredentials bool `json:"instance_credentials,omitempty"`
+
+	// Source is set for storage that was adopted in place. It stands in for the marker: it is the identity that
+	// the root had then.
+	Source string `json:"source,omitempty"`
 }
 
 // Marker is the identity that a volume carries, so that it is known wherever it is attached.

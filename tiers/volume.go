@@ -37,6 +37,16 @@ type Object struct {
 	// In is set for a member of a pack, whose ID no volume has. This package's functions find it
 	// there. A Volume's methods do not, so none of them can change or remove a pack by mistake.
 	In Extent
+	// Origin is set for a file in an adopted source, which is found by that and not by its ID.
+	Origin Origin
+}
+
+// Origin is where a file lies in an adopted source, and how it looked there.
+type Origin struct {
+	Path string
+	// Links has the file's other names, each followed by a NUL.
+	Links string
+	Stamp string
 }
 
 // Info describes an object.

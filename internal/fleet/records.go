@@ -131,6 +131,9 @@ func reconcile(all []namespace.Volume, file []tiers.Spec) ([]namespace.Volume, e
 	}
 	for i, spec := range specs {
 		v, known := byName[spec.Name]
+		if known && spec.Source == "" && specOf(v).Source != "" {
+			return nil, report.BadInput("volume %s is an adopted source, which the configuration must not list; take that entry out", spec.Name)
+		}
 		if !known {
 			v.ID = held[placeOf(spec)]
 		}

@@ -11,7 +11,7 @@ import (
 
 // Object returns a copy as tiers.Stat, ReadAt, Sum and Copy take it.
 func Object(c namespace.Copy) tiers.Object {
-	return tiers.Object{ID: c.Object, Handle: c.Handle, In: tiers.Extent(c.Extent)}
+	return tiers.Object{ID: c.Object, Handle: c.Handle, In: tiers.Extent(c.Extent), Origin: tiers.Origin(c.Origin)}
 }
 
 // Survey looks at many copies, and asks about each pack only once. The zero value is ready.

@@ -1,0 +1,123 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/source"
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// AddSource takes in storage to adopt, described as an item of the configuration's volumes, and writes
+// nothing to it. If that place is a source already, it returns that member. TakeOver is never undone by
+// leaving it out: see SetTakeOver.
+func (f *Fleet) AddSource(ctx context.Context, item []byte, takeOver bool) (*tiers.Member, error) {
+	f.membership.Lock()
+	defer f.membership.Unlock()
+	spec, m, err := f.describeSource(ctx, item)
+	if err != nil {
+		return nil, err
+	}
+	if m == nil {
+		if m, err = f.joinSource(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
+	if takeOver {
+		err = f.SetTakeOver(namespace.VolumeID(m.ID), true)
+	}
+	return m, err
+}
+
+// SetTakeOver allows or forbids deleting files from a source. Forbidding it also spares those that are queued.
+func (f *Fleet) SetTakeOver(id namespace.VolumeID, on bool) error {
+	_, err := f.update(func(all []namespace.Volume) ([]namespace.Volume, error) {
+		for _, v := range all {
+			if v.ID == id && specOf(v).Source != "" {
+				v.TakeOver = on
+				return []namespace.Volume{v}, nil
+			}
+		}
+		return nil, fmt.Errorf("volume number %d is not a source", id)
+	})
+	return err
+}
+
+// PreviewSource checks an item as AddSource does, and opens the source without recording anything. The caller
+// closes it.
+func (f *Fleet) PreviewSource(ctx context.Context, item []byte) (tiers.Spec, tiers.Volume, error) {
+	spec, _, err := f.describeSource(ctx, item)
+	if err != nil {
+		return spec, nil, err
+	}
+	v, err := f.opts.Open(spec, tiers.Marker{})
+	return spec, v, err
+}
+
+// describeSource also returns the member, if the place is a source already.
+func (f *Fleet) describeSource(ctx context.Context, item []byte) (tiers.Spec, *tiers.Member, error) {
+	specs, err := config.ParseVolumes(item, nil)
+	if err != nil {
+		return tiers.Spec{}, nil, report.InputError{Err: err}
+	}
+	if len(specs) != 1 {
+		return tiers.Spec{}, nil, report.BadInput("that url stands for %d places; adopt one at a time", len(specs))
+	}
+	spec := specs[0]
+	for _, m := range f.opts.Volumes.All() {
+		if m.Spec.Source == "" || placeOf(m.Spec) != placeOf(spec) {
+			continue
+		}
+		if m.Health().Lost {
+			return spec, nil, report.BadInput("%s is volume %s, which is lost; `mds volume remove` that first", spec.URL, m.Spec.Name)
+		}
+		return m.Spec, m, nil
+	}
+	if _, err := f.parse(item); err != nil {
+		return spec, nil, err
+	}
+	spec.Source, err = f.identify(ctx, spec)
+	return spec, nil, err
+}
+
+func (f *Fleet) identify(ctx context.Context, spec tiers.Spec) (string, error) {
+	spec.Source = source.Anything
+	v, err := f.opts.Open(spec, tiers.Marker{})
+	if err != nil {
+		return "", report.InputError{Err: err}
+	}
+	defer v.Close()
+	s, ok := v.(source.Source)
+	if !ok {
+		return "", report.BadInput("%s cannot be adopted", spec.URL)
+	}
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
+	defer cancel()
+	identity, err := s.Identify(ctx)
+	if errors.Is(err, tiers.ErrWrongVolume) {
+		return "", report.BadInput("%s cannot be adopted: %w", spec.URL, err)
+	}
+	return identity, err
+}
+
+func (f *Fleet) joinSource(ctx context.Context, spec tiers.Spec) (*tiers.Member, error) {
+	v, err := f.opts.Open(spec, tiers.Marker{})
+	if err != nil {
+		return nil, err
+	}
+	records, err := f.update(func([]namespace.Volume) ([]namespace.Volume, error) {
+		return []namespace.Volume{{Name: spec.Name, Spec: encode(spec), Added: true, Claimed: true}}, ctx.Err()
+	})
+	if err != nil {
+		return nil, errors.Join(err, v.Close())
+	}
+	f.join(&newcomer{record: records[0], spec: spec, volume: v})
+	probed, cancel := context.WithTimeout(ctx, claimTimeout)
+	defer cancel()
+	f.opts.Volumes.Settle(probed)
+	return f.member(records[0].ID), nil
+}
