@@ -39,27 +39,22 @@ func (f treeFlags) check() error {
 
 // treeResult is what cp or rm has done.
 type treeResult struct {
-	Files    int64         `json:"files"`
-	Folders  int64         `json:"folders"`
-	Bytes    int64         `json:"bytes"`
-	Failures []treeFailure `json:"failures"`
-	Stopped  bool          `json:"stopped"`
-}
-
-type treeFailure struct {
-	Path  string `json:"path"`
-	Error string `json:"error"`
+	Files    int64            `json:"files"`
+	Folders  int64            `json:"folders"`
+	Bytes    int64            `json:"bytes"`
+	Failures []report.Failure `json:"failures"`
+	Stopped  bool             `json:"stopped"`
 }
 
 // runTreeWork shows the work's progress and its result.
 func (a *app) runTreeWork(ctx context.Context, verb string, flags treeFlags, run func(*filetree.Work)) error {
 	w := filetree.NewWork(ctx, flags.parallel)
-	watchTreeWork(w, run)
+	watchTreeWork(&w.Done, &w.Total, func() { run(w) })
 	failures, stopped := w.Finish()
-	result := treeResult{w.Done.Files.Load(), w.Done.Folders.Load(), w.Done.Bytes.Load(), []treeFailure{}, stopped}
+	result := treeResult{w.Done.Files.Load(), w.Done.Folders.Load(), w.Done.Bytes.Load(), []report.Failure{}, stopped}
 	slices.SortFunc(failures, func(a, b filetree.Failure) int { return strings.Compare(a.Path, b.Path) })
 	for _, f := range failures {
-		result.Failures = append(result.Failures, treeFailure{report.Path(f.Path), f.Err.Error()})
+		result.Failures = append(result.Failures, report.Failure{Path: report.Path(f.Path), Error: f.Err.Error()})
 		fmt.Fprintf(os.Stderr, "mds: %s: %s\n", plain(f.Path), plain(f.Err.Error()))
 	}
 	return met(len(failures) == 0 && !stopped, show(a, result, func(w io.Writer, r treeResult) {
@@ -70,24 +65,24 @@ func (a *app) runTreeWork(ctx context.Context, verb string, flags treeFlags, run
 	}))
 }
 
-func watchTreeWork(w *filetree.Work, run func(*filetree.Work)) {
+func watchTreeWork(done, total *filetree.Counts, run func()) {
 	// A file costs about as much as this many bytes, which keeps the bar honest among small ones.
 	const perFile, redraw = 256 << 10, 250 * time.Millisecond
 	weigh := func(c *filetree.Counts) int64 { return c.Bytes.Load() + perFile*(c.Files.Load()+c.Folders.Load()) }
-	done := make(chan struct{})
+	ended := make(chan struct{})
 	go func() {
-		defer close(done)
-		run(w)
+		defer close(ended)
+		run()
 	}()
 	progress := cli.NewProgress(os.Stderr)
 	defer progress.Done()
 	for tick := time.Tick(redraw); ; {
 		select {
-		case <-done:
+		case <-ended:
 			return
 		case <-tick:
-			progress.Update(weigh(&w.Done), weigh(&w.Total), fmt.Sprintf("%d of %s, %s of %s",
-				w.Done.Files.Load(), count(w.Total.Files.Load(), "file"), size(w.Done.Bytes.Load()), size(w.Total.Bytes.Load())))
+			progress.Update(weigh(done), weigh(total), fmt.Sprintf("%d of %s, %s of %s",
+				done.Files.Load(), count(total.Files.Load(), "file"), size(done.Bytes.Load()), size(total.Bytes.Load())))
 		}
 	}
 }

@@ -66,6 +66,14 @@ type request struct {
 
 // send returns a successful response's body.
 func (c *Client) send(ctx context.Context, r request) (io.ReadCloser, error) {
+	resp, err := c.do(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 	method, path, _ := strings.Cut(r.pattern, " ")
 	req, err := http.NewRequestWithContext(ctx, method, c.base+path+"?"+r.query.Encode(), bytes.NewReader(r.body))
 	if err != nil {
@@ -82,7 +90,7 @@ func (c *Client) send(ctx context.Context, r request) (io.ReadCloser, error) {
 		return nil, err
 	}
 	if resp.StatusCode == http.StatusOK {
-		return resp.Body, nil
+		return resp, nil
 	}
 	defer resp.Body.Close()
 	return nil, c.explain(resp)

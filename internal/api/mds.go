@@ -7,6 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/export"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/report"
 )
@@ -19,6 +20,7 @@ type MDS interface {
 	Discard(ctx context.Context, path string) (report.Recovery, error)
 	Status() (report.Status, error)
 	Shares() ([]string, error)
+	Files() export.Source
 	Jobs() []report.Job
 	Objectives() (report.Objectives, error)
 	Apply(filename string, text []byte) (report.Objectives, error)
@@ -64,6 +66,7 @@ func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
 	moverRoutes(api, movers)
 	bypassRoute(api, mds)
 	faultRoutes(api, mds)
+	exportRoutes(api, mds.Files())
 	return handler
 }
 

@@ -100,7 +100,7 @@ func (r *restorer) extract(ctx context.Context, draft string) error {
 func (r *restorer) extractNewest(ctx context.Context, draft string) error {
 	i := slices.IndexFunc(r.Config.Volumes, func(spec tiers.Spec) bool { return spec.Name == r.Config.Backup.To })
 	if i < 0 {
-		return report.BadInput("no volume is configured for backups; name a file to restore from")
+		return report.BadInput("no volume is configured for backups; name a file that holds one")
 	}
 	spec := r.Config.Volumes[i]
 	v, _, err := r.Open.discover(ctx, spec, "")

@@ -78,6 +78,9 @@ func (f *Fleet) pick(selector string) ([]namespace.Volume, error) {
 	return pick(all, selector)
 }
 
+// SpecOf returns a volume as it was last described.
+func SpecOf(v namespace.Volume) tiers.Spec { return specOf(v) }
+
 // Declared returns the volumes that there are: those that the file lists and no command has removed,
 // and those that a command has added.
 func Declared(records []namespace.Volume, file []tiers.Spec) []tiers.Spec {

@@ -1,0 +1,307 @@
+// Package export writes part of the namespace as a plain tree of local files, with their attributes.
+//
+// The files come from a Source, so the same code serves a running mds and a backup. Everything is
+// created anew, by its name in an open folder, in a tree that stays private until the end. So nothing
+// is overwritten, and no symlink is followed.
+package export
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/terracefs/terrace/internal/filetree"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// mostFailures bounds the list in the result.
+const mostFailures = 1000
+
+// Options describes an export.
+type Options struct {
+	From Source
+	// Path is in the namespace. A folder becomes Dir, which must be new or empty. Anything else goes into Dir.
+	Path, Dir string
+	Parallel  int
+	// Failed, if set, is told of every failure as it happens, one at a time.
+	Failed func(report.Failure)
+}
+
+// Export is one export.
+type Export struct {
+	// Done and Total may be read at any time. Total grows while the tree is being counted.
+	Done, Total filetree.Counts
+
+	opts    Options
+	top     file
+	target  *target
+	root    bool // whether the process is
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	workers errgroup.Group
+	linked  sync.Map // of func() bool, by id: it makes the file in the workshop, once
+
+	mu     sync.Mutex
+	result report.Export
+}
+
+// file is a Node at a path in the namespace.
+type file struct {
+	report.Node
+	path string
+}
+
+func (f file) is(t namespace.Type) bool { return namespace.Type(f.Type) == t }
+
+// Prepare checks the path and takes the local folder. Unless it fails, the caller calls Run.
+func Prepare(ctx context.Context, opts Options) (*Export, error) {
+	top, err := opts.From.Find(ctx, opts.Path)
+	if err != nil {
+		return nil, err
+	}
+	e := &Export{opts: opts, top: file{top, path.Clean(opts.Path)}, root: os.Geteuid() == 0}
+	e.top.Name = []byte(path.Base(e.top.path))
+	if e.target, err = takeTarget(opts.Dir, e.top); err != nil {
+		return nil, err
+	}
+	e.result = report.Export{Failures: []report.Failure{}, NotKept: []report.NotKept{}}
+	e.workers.SetLimit(opts.Parallel)
+	return e, nil
+}
+
+// Run writes the tree and makes it durable. A failure stops only the file that it concerns, unless it
+// would meet all the others too.
+func (e *Export) Run(ctx context.Context) report.Export {
+	e.ctx, e.stop = context.WithCancelCause(ctx)
+	var counting sync.WaitGroup
+	counting.Go(e.count)
+	top := newFolder(e.target.dir, e.top)
+	if e.top.is(namespace.Dir) {
+		e.fill(top)
+	} else {
+		e.putLinked(top, e.top)
+	}
+	_ = e.workers.Wait() // they record their own failures
+	if e.ctx.Err() == nil {
+		if err := e.finish(); err != nil {
+			e.stop(err)
+		}
+	}
+	if ctx.Err() != nil {
+		e.result.Stopped = "interrupted"
+	} else if cause := context.Cause(e.ctx); cause != nil {
+		e.result.Stopped = cause.Error()
+	}
+	e.stop(nil)
+	counting.Wait()
+	e.target.close()
+	slices.SortFunc(e.result.Failures, func(a, b report.Failure) int { return cmp.Compare(a.Path, b.Path) })
+	e.result.Files, e.result.Folders, e.result.Bytes = e.Done.Files.Load(), e.Done.Folders.Load(), e.Done.Bytes.Load()
+	return e.result
+}
+
+// finish takes away the sign of an unfinished export only once all the rest is durable.
+func (e *Export) finish() error {
+	if err := e.target.syncAll(); err != nil {
+		return err
+	}
+	if err := e.target.removeWorkshop(); err != nil {
+		return err
+	}
+	if e.top.is(namespace.Dir) {
+		e.setAttrs(opened(e.target.dir), e.top)
+		e.Done.Folders.Add(1)
+	}
+	return e.target.syncAll()
+}
+
+// count runs ahead of the copying, for the sake of the progress bar.
+func (e *Export) count() {
+	Walk(e.ctx, e.opts.From, e.top.Node, e.top.path, func(_ string, n report.Node, err error) {
+		switch {
+		case err != nil:
+		case namespace.Type(n.Type) == namespace.Dir:
+			e.Total.Folders.Add(1)
+		default:
+			e.Total.Files.Add(1)
+			e.Total.Bytes.Add(n.Size / int64(max(n.Links, 1)))
+		}
+	})
+}
+
+// Walk calls fn for top and all below it, and once more, with the error, for a folder that cannot be listed.
+func Walk(ctx context.Context, from Source, top report.Node, name string, fn func(path string, n report.Node, err error)) {
+	if fn(name, top, nil); namespace.Type(top.Type) != namespace.Dir {
+		return
+	}
+	err := list(ctx, from, file{top, name}, func(f file) { Walk(ctx, from, f.Node, f.path, fn) })
+	if err != nil && ctx.Err() == nil {
+		fn(name, top, err)
+	}
+}
+
+func list(ctx context.Context, from Source, dir file, fn func(file)) error {
+	for after := uint64(0); ; {
+		nodes, err := from.Entries(ctx, dir.ID, after)
+		if err != nil || len(nodes) == 0 {
+			return err
+		}
+		for _, n := range nodes {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			fn(file{n, dir.path + "/" + string(n.Name)})
+			after = n.Cookie
+		}
+	}
+}
+
+// folder is a local folder that is being filled.
+type folder struct {
+	fd int
+	file
+	// busy counts those who may yet add to it. The last one gives it its attributes.
+	busy atomic.Int64
+}
+
+func newFolder(fd int, f file) *folder {
+	dir := &folder{fd: fd, file: f}
+	dir.busy.Store(1)
+	return dir
+}
+
+func (e *Export) release(dir *folder) {
+	if dir.busy.Add(-1) > 0 {
+		return
+	}
+	if e.ctx.Err() == nil {
+		e.setAttrs(opened(dir.fd), dir.file)
+		e.Done.Folders.Add(1)
+	}
+	_ = unix.Close(dir.fd) // it was only read
+}
+
+// fill goes depth first, so that few folders are open at a time.
+func (e *Export) fill(dir *folder) {
+	err := list(e.ctx, e.opts.From, dir.file, func(f file) {
+		switch name := string(f.Name); {
+		case name == "" || name == "." || name == ".." || bytes.ContainsAny(f.Name, "/\x00"):
+			e.fail(f, namespace.ErrBadName)
+		case f.is(namespace.Dir):
+			e.putFolder(dir, f)
+		default:
+			dir.busy.Add(1)
+			e.workers.Go(func() error {
+				defer e.release(dir)
+				e.put(dir, f)
+				return nil
+			})
+		}
+	})
+	if err != nil {
+		e.failToRead(dir.file, fmt.Errorf("not all of it could be listed: %w", err))
+	}
+}
+
+func (e *Export) putFolder(parent *folder, f file) {
+	fd, err := makeFolder(parent.fd, string(f.Name))
+	if err != nil {
+		e.failToWrite(f, err)
+		return
+	}
+	dir := newFolder(fd, f)
+	defer e.release(dir)
+	e.fill(dir)
+}
+
+func (e *Export) put(dir *folder, f file) {
+	if f.Links > 1 {
+		e.putLinked(dir, f)
+	} else if e.create(dir.fd, string(f.Name), f) {
+		e.Done.Files.Add(1)
+	}
+}
+
+// putLinked makes a file in the workshop, and links it from there, since the folder of its first name
+// may have been closed to us by now.
+func (e *Export) putLinked(dir *folder, f file) {
+	name, mine := fmt.Sprint(f.ID), false
+	once, _ := e.linked.LoadOrStore(f.ID, sync.OnceValue(func() bool {
+		mine = true
+		return e.create(e.target.workshop, name, f)
+	}))
+	if made := once.(func() bool)(); !made {
+		if !mine {
+			e.fail(f, errors.New("it is a hard link to a file that failed"))
+		}
+		return
+	}
+	switch err := unix.Linkat(e.target.workshop, name, dir.fd, string(f.Name), 0); {
+	case err == nil:
+	case !isAny(err, unix.EPERM, unix.EOPNOTSUPP, unix.EMLINK):
+		e.failToWrite(f, err)
+		return
+	case !e.create(dir.fd, string(f.Name), f):
+		return
+	case f.ID != e.top.ID:
+		e.notKept("hard links", f, err, false)
+	}
+	e.Done.Files.Add(1)
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+func (e *Export) fail(f file, err error) {
+	if e.ctx.Err() != nil {
+		return
+	}
+	failure := report.Failure{Path: report.Path(f.path), Error: err.Error()}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.result.Failed++; e.result.Failed <= mostFailures {
+		e.result.Failures = append(e.result.Failures, failure)
+	}
+	if e.opts.Failed != nil {
+		e.opts.Failed(failure)
+	}
+}
+
+func (e *Export) failToWrite(f file, err error) {
+	err = fmt.Errorf("cannot write in %s: %w", e.opts.Dir, err)
+	if e.fail(f, err); isAny(err, unix.ENOSPC, unix.EDQUOT, unix.EROFS, unix.EIO) {
+		e.stop(err)
+	}
+}
+
+// failToRead stops the export if it is the Source itself that has failed.
+func (e *Export) failToRead(f file, err error) {
+	if _, down := e.opts.From.Node(e.ctx, e.top.ID); down != nil && !report.IsBadInput(down) {
+		e.stop(down)
+	}
+	e.fail(f, err)
+}
+
+func (e *Export) notKept(what string, f file, err error, needsRoot bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	i := slices.IndexFunc(e.result.NotKept, func(n report.NotKept) bool { return n.What == what && n.NeedsRoot == needsRoot })
+	if i < 0 {
+		i = len(e.result.NotKept)
+		first := report.Failure{Path: report.Path(f.path), Error: err.Error()}
+		e.result.NotKept = append(e.result.NotKept, report.NotKept{What: what, First: first, NeedsRoot: needsRoot})
+	}
+	e.result.NotKept[i].Files++
+}
