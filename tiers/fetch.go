@@ -34,7 +34,10 @@ func Fetch(ctx context.Context, w io.Writer, v Volume, obj Object, size int64, w
 
 // Path returns where the object's bytes are on its volume, for someone who has to find them by hand.
 func (o Object) Path() string {
-	if o.packed() {
+	switch {
+	case o.Origin.Stamp != "":
+		return o.Origin.Path
+	case o.packed():
 		return objectPath(o.In.Pack)
 	}
 	return objectPath(o.ID)

@@ -149,7 +149,7 @@ func listedCopies(name string, n report.Node) (lines []listedCopy) {
 		lines = append(lines, listedCopy{Path: name, State: report.Gone, Length: n.Size})
 	}
 	for i, p := range slices.Concat(n.Copies, n.Older) {
-		line := listedCopy{name, "current", p.Volume, report.Path(p.Object), p.Offset, p.Length, ""}
+		line := listedCopy{name, "current", p.Volume, p.Object, p.Offset, p.Length, ""}
 		switch {
 		case i >= len(n.Copies):
 			line.State = "stale"

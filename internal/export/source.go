@@ -136,7 +136,7 @@ func (s *Store) places(version *namespace.Contents) (places []report.Place) {
 	}
 	slices.SortStableFunc(copies, func(a, b namespace.Copy) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, c := range copies {
-		p := report.Place{ID: c.Object, Volume: fmt.Sprint("number ", c.Volume), Object: stored.Object(c).Path(), Offset: c.Offset, Length: version.Size}
+		p := report.Place{ID: c.Object, Volume: fmt.Sprint("number ", c.Volume), Object: report.Path(stored.Object(c).Path()), Offset: c.Offset, Length: version.Size}
 		if m := s.Volumes.Get(uint32(c.Volume)); m != nil {
 			p.Volume = m.Spec.Name
 		}
