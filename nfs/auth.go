@@ -42,7 +42,7 @@ func (c *compound) enter(id namespace.ShareID) error {
 	if c.access.share != nil && c.access.share.ID == id {
 		return nil
 	}
-	share, peer := c.shares[id], c.call.Conn.Remote()
+	share, peer := c.shares[id], c.peer()
 	switch {
 	case share == nil:
 		return nfs4.ErrStale

@@ -3,6 +3,7 @@ package nfs
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	"github.com/terracefs/terrace/internal/bypass"
@@ -27,6 +28,8 @@ type compound struct {
 	call *rpc.Request
 	r    *xdr.Reader
 	w    *xdr.Writer
+
+	provedFrom netip.Addr // see peer
 
 	minor        uint32
 	count, index int // of operations

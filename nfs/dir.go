@@ -171,26 +171,35 @@ func holds(tx *namespace.Tx, at namespace.Place, id namespace.ID) bool {
 
 // remove deletes a name (section 18.25).
 func (c *compound) remove() error {
-	at := namespace.Place{Name: c.readName()}
-	var err error
+	change, err := c.removeName(c.readName(), func(*namespace.Inode) error { return nil })
+	c.writeChange(change)
+	return err
+}
+
+// removeName deletes a name in the current folder, unless check objects to its file.
+func (c *compound) removeName(name string, check func(*namespace.Inode) error) (change namespace.FolderChange, err error) {
+	at := namespace.Place{Name: name}
 	if at.Dir, err = c.mutable(); err != nil {
-		return err
+		return change, err
 	}
 	id, done, err := c.clearName(at)
 	if err != nil {
-		return err
+		return change, err
 	}
 	defer done()
-	var change namespace.FolderChange
-	err = c.ns.Update(at.Dir.Share(), func(tx *namespace.Tx) (err error) {
-		if !holds(tx, at, id) {
-			return errReplaced
+	err = c.ns.Update(at.Dir.Share(), func(tx *namespace.Tx) error {
+		if ino, err := tx.Child(at.Dir, at.Name); err == nil {
+			if ino.ID != id {
+				return errReplaced
+			}
+			if err := check(ino); err != nil {
+				return err
+			}
 		}
 		change, err = tx.Remove(c.cred(), at.Dir, at.Name, c.state.InUse)
 		return err
 	})
-	c.writeChange(change)
-	return err
+	return change, err
 }
 
 // both returns the saved and the current file, for an operation that changes the latter's share.
@@ -209,22 +218,27 @@ func (c *compound) both() (saved, current namespace.ID, err error) {
 
 // rename moves a name from the saved folder to the current one (section 18.26).
 func (c *compound) rename() error {
-	from, to := namespace.Place{Name: c.readName()}, namespace.Place{Name: c.readName()}
-	var err error
+	res, err := c.moveName(c.readName(), c.readName())
+	c.writeChange(res.From)
+	c.writeChange(res.To)
+	return err
+}
+
+func (c *compound) moveName(old, name string) (res namespace.Renamed, err error) {
+	from, to := namespace.Place{Name: old}, namespace.Place{Name: name}
 	if from.Dir, to.Dir, err = c.both(); err != nil {
-		return err
+		return res, err
 	}
 	moved, done, err := c.clearName(from)
 	if err != nil {
-		return err
+		return res, err
 	}
 	defer done()
 	replaced, done, err := c.clearName(to)
 	if err != nil {
-		return err
+		return res, err
 	}
 	defer done()
-	var res namespace.Renamed
 	err = c.ns.Update(to.Dir.Share(), func(tx *namespace.Tx) (err error) {
 		if !holds(tx, from, moved) || !holds(tx, to, replaced) {
 			return errReplaced
@@ -234,31 +248,32 @@ func (c *compound) rename() error {
 		}
 		return c.asides.renamed(tx, from, to, moved)
 	})
-	c.writeChange(res.From)
-	c.writeChange(res.To)
-	return err
+	return res, err
 }
 
 // link gives the saved file a name in the current folder (section 18.9).
 func (c *compound) link() error {
-	name := c.readName()
+	change, err := c.addName(c.readName())
+	c.writeChange(change)
+	return err
+}
+
+func (c *compound) addName(name string) (change namespace.FolderChange, err error) {
 	id, dir, err := c.both()
 	if err != nil {
-		return err
+		return change, err
 	}
 	if c.namesStatus(name) {
-		return nfs4.ErrExist
+		return change, nfs4.ErrExist
 	}
 	done, err := c.beginChangeOf(id)
 	if err != nil {
-		return err
+		return change, err
 	}
 	defer done()
-	var change namespace.FolderChange
 	err = c.ns.Update(dir.Share(), func(tx *namespace.Tx) (err error) {
 		change, err = tx.Link(c.cred(), id, dir, name)
 		return err
 	})
-	c.writeChange(change)
-	return err
+	return change, err
 }

@@ -99,12 +99,17 @@ func (l *listing) write(fill func() error) error {
 	return nil
 }
 
+// mayBeOutdated reports whether the size or times on record may be behind what some client knows.
+func (c *compound) mayBeOutdated(file *namespace.Inode) bool {
+	return c.lags(file) || c.opts.DelegateTimes && c.state.TimesAreElsewhere(c.client, file.ID)
+}
+
 // add reports whether the entry fitted.
 func (l *listing) add(e namespace.Entry, file *namespace.Inode) bool {
 	l.subject.Inode = file
 	// Leaving out what may be out of date makes the client ask for it, if it cares.
 	attrs := l.attrs
-	if l.lags(file) || l.opts.DelegateTimes && l.state.TimesAreElsewhere(l.client, e.File) {
+	if l.mayBeOutdated(file) {
 		attrs = attrs.Without(contentAttrs)
 	}
 	start := l.w.Len()

@@ -84,6 +84,7 @@ type Server struct {
 	asides  asides
 	shunned shunned
 	words   *statusWords
+	gateway *gateway
 
 	nextPages     chan nextPage
 	volumeChanges atomic.Uint64
@@ -120,6 +121,7 @@ func New(opts Options) (*Server, error) {
 		return nil, err
 	}
 	s.data.Attach(s.state)
+	s.gateway = newGateway(s)
 	opts.Volumes.Watch(func(*tiers.Member) { s.volumeChanges.Add(1) })
 	return s, nil
 }

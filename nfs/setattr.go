@@ -103,9 +103,14 @@ func (c *compound) setAttr() error {
 		return c.setDelegatedTimes(ino, sid, &attrs)
 	}
 	if err == nil {
-		err = c.permitSetAttr(ino, sid, &attrs)
+		err = c.applyAttrs(ino, sid, &attrs)
 	}
-	if err != nil {
+	attrs.set.Write(c.w)
+	return err
+}
+
+func (c *compound) applyAttrs(ino *namespace.Inode, sid nfs4.StateID, attrs *newAttrs) error {
+	if err := c.permitSetAttr(ino, sid, attrs); err != nil {
 		return err
 	}
 	done, err := c.beginChange(ino)
@@ -114,18 +119,15 @@ func (c *compound) setAttr() error {
 	}
 	defer done()
 	if attrs.size != nil {
-		defer c.data.Idle(id) // no CLOSE may follow
-		if err := c.data.Truncate(c.actor(), id, *attrs.size); err != nil {
+		defer c.data.Idle(ino.ID) // no CLOSE may follow
+		if err := c.data.Truncate(c.actor(), ino.ID, *attrs.size); err != nil {
 			return err
 		}
 	}
-	if attrs.Changes != (namespace.Changes{}) {
-		if err := c.data.SetAttr(c.cred(), id, attrs.Changes); err != nil {
-			return err
-		}
+	if attrs.Changes == (namespace.Changes{}) {
+		return nil
 	}
-	attrs.set.Write(c.w)
-	return nil
+	return c.data.SetAttr(c.cred(), ino.ID, attrs.Changes)
 }
 
 func (c *compound) permitSetAttr(ino *namespace.Inode, sid nfs4.StateID, attrs *newAttrs) error {

@@ -69,6 +69,6 @@ func (c *compound) status(op nfs4.Op, err error) nfs4.Status {
 			return known.status
 		}
 	}
-	c.opts.Log.Error("an operation failed", "op", op, "file", c.current.id, "client", c.call.Conn.Remote(), "error", err)
+	c.opts.Log.Error("an operation failed", "op", op, "file", c.current.id, "client", c.peer(), "error", err)
 	return nfs4.ErrIO
 }

@@ -57,24 +57,29 @@ func (c *compound) listXattrs() error {
 
 // changeXattrs runs fn on the current file, and reports the change.
 func (c *compound) changeXattrs(fn func(*namespace.Tx, *namespace.Inode) error) error {
+	change, err := c.alter(fn)
+	c.writeChange(change)
+	return err
+}
+
+func (c *compound) alter(fn func(*namespace.Tx, *namespace.Inode) error) (change namespace.FolderChange, err error) {
 	id, err := c.mutable()
 	if err != nil {
-		return err
+		return change, err
 	}
 	done, err := c.beginChangeOf(id)
 	if err != nil {
-		return err
+		return change, err
 	}
 	defer done()
-	var before uint64
 	ino, err := c.ns.Change(id, func(tx *namespace.Tx, ino *namespace.Inode) error {
-		before = ino.Change()
+		change.Before = ino.Change()
 		return fn(tx, ino)
 	})
 	if err == nil {
-		c.writeChange(namespace.FolderChange{Before: before, After: ino.Change()})
+		change.After = ino.Change()
 	}
-	return err
+	return change, err
 }
 
 // setXattr sets an extended attribute (section 8.4.2).

@@ -69,6 +69,7 @@ type Manager struct {
 	files   map[namespace.ID]*file
 	volumes map[namespace.VolumeID]*volume
 	meters  map[namespace.ID]*meter
+	drafted map[namespace.ShareID]int64 // bytes in drafts
 	homes   map[string]*tiers.Member
 	homesOf []*tiers.Member // what homes was built from; nil once one of them has changed
 }
@@ -79,7 +80,7 @@ func New(opts Options) *Manager {
 	m := &Manager{
 		opts: opts, ns: opts.Namespace, ahead: newReadAhead(), sweep: make(chan struct{}, 1),
 		files: make(map[namespace.ID]*file), volumes: make(map[namespace.VolumeID]*volume),
-		meters: make(map[namespace.ID]*meter),
+		meters: make(map[namespace.ID]*meter), drafted: make(map[namespace.ShareID]int64),
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	return m
