@@ -58,8 +58,11 @@ type position struct {
 type base struct {
 	tx      *bbolt.Tx
 	buckets [maxTables]*bbolt.Bucket
-	users   atomic.Int64 // the store itself is one, until the next checkpoint
+	users
 }
+
+// users counts who reads a bottom. The store itself is one, until the next checkpoint.
+type users struct{ atomic.Int64 }
 
 func openBase(db *bbolt.DB) (*base, error) {
 	tx, err := db.Begin(false)
@@ -70,14 +73,14 @@ func openBase(db *bbolt.DB) (*base, error) {
 	for table := range b.buckets {
 		b.buckets[table] = tx.Bucket([]byte{byte(table)})
 	}
-	b.users.Store(1)
+	b.Store(1)
 	return b, nil
 }
 
 // acquire fails once the last user has gone.
-func (b *base) acquire() bool {
-	for n := b.users.Load(); n > 0; n = b.users.Load() {
-		if b.users.CompareAndSwap(n, n+1) {
+func (u *users) acquire() bool {
+	for n := u.Load(); n > 0; n = u.Load() {
+		if u.CompareAndSwap(n, n+1) {
 			return true
 		}
 	}
@@ -85,7 +88,7 @@ func (b *base) acquire() bool {
 }
 
 func (b *base) release() {
-	if b.users.Add(-1) == 0 {
+	if b.Add(-1) == 0 {
 		_ = b.tx.Rollback() // it is open
 	}
 }
@@ -97,7 +100,8 @@ func (b *base) get(table Table, key []byte) []byte {
 	return nil
 }
 
-func (b *base) seek(table Table, from []byte) (c *bbolt.Cursor, key, value []byte) {
+func (b *base) seek(table Table, from []byte) (_ cursor, key, value []byte) {
+	var c *bbolt.Cursor
 	if bucket := b.buckets[table]; bucket != nil {
 		c = bucket.Cursor()
 		key, value = c.Seek(from)

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 )
-
-const maxBatch = 2048
 
 var errDamaged = errors.New("the metadata is damaged; see `mds restore --help`")
 
@@ -39,10 +36,7 @@ type Bolt struct {
 	recent recent
 	broken atomic.Pointer[error] // set for good when a commit's outcome is unknown
 
-	mu      sync.Mutex // guards the next two
-	queue   []*update
-	closed  bool
-	arrived chan struct{} // signals that they have changed
+	queue
 	stopped chan struct{}
 	close   func() error
 
@@ -56,17 +50,10 @@ type Bolt struct {
 	checkpoint checkpoint
 }
 
-type update struct {
-	fn    func(Writer) error // nil asks for the database to be made whole
-	whole *base              // the answer to that, which the caller releases
-	err   error
-	done  sync.WaitGroup
-}
-
 // OpenBolt opens or creates the store at path.
 func OpenBolt(path string, opts BoltOptions) (*Bolt, error) {
 	opts.logLimit = cmp.Or(opts.logLimit, logLimit)
-	b := &Bolt{path: path, opts: opts, arrived: make(chan struct{}, 1), stopped: make(chan struct{})}
+	b := &Bolt{path: path, opts: opts, queue: newQueue(), stopped: make(chan struct{})}
 	var err error
 	if b.db, err = openDatabase(path, b.syncs()); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -123,36 +110,11 @@ func (b *Bolt) Snapshot(w io.Writer) error {
 	return err
 }
 
-func (b *Bolt) submit(u *update) error {
-	u.done.Add(1)
-	b.mu.Lock()
-	if b.closed {
-		b.mu.Unlock()
-		return ErrClosed
-	}
-	if b.queue = append(b.queue, u); len(b.queue) == 1 {
-		b.signal()
-	}
-	b.mu.Unlock()
-	u.done.Wait()
-	return u.err
-}
-
-func (b *Bolt) signal() {
-	select {
-	case b.arrived <- struct{}{}:
-	default:
-	}
-}
-
 // Close implements Store. If it fails, the logs stay and the next OpenBolt reads them.
 func (b *Bolt) Close() error { return b.close() }
 
 func (b *Bolt) shutDown() error {
-	b.mu.Lock()
-	b.closed = true
-	b.mu.Unlock()
-	b.signal()
+	b.refuse()
 	<-b.stopped
 	err := b.flush(true)
 	if err == nil {
@@ -186,10 +148,7 @@ func (b *Bolt) commitLoop() {
 			continue
 		case <-b.arrived:
 		}
-		runtime.Gosched() // callers released by the last batch may be about to join
-		b.mu.Lock()
-		waiting, b.queue, closed = b.queue, waiting[:0], b.closed
-		b.mu.Unlock()
+		waiting, closed = b.take(waiting)
 		for rest := waiting; len(rest) > 0; {
 			rest = rest[b.serve(rest):]
 		}
@@ -207,14 +166,7 @@ func (b *Bolt) serve(waiting []*update) (n int) {
 	for n < min(len(waiting), maxBatch) && waiting[n].fn != nil {
 		n++
 	}
-	err := b.commit(waiting[:n])
-	// A failed update waits too: its verdict may rest on a neighbour's change.
-	for _, u := range waiting[:n] {
-		if err != nil {
-			u.err = err
-		}
-		u.done.Done()
-	}
+	answer(waiting[:n], b.commit(waiting[:n]))
 	return n
 }
 

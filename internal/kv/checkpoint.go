@@ -96,7 +96,7 @@ func (b *Bolt) wholeBase() (*base, error) {
 	if err := b.flush(true); err != nil {
 		return nil, err
 	}
-	whole := b.state.Load().base
+	whole := b.state.Load().base.(*base)
 	whole.acquire()
 	if err := b.flush(false); err != nil {
 		whole.release()

@@ -14,6 +14,9 @@ var (
 	ErrFull   = errors.New("the metadata disk is full")
 )
 
+// MaxKeySize is the longest key, which PostgreSQL can still index.
+const MaxKeySize = 2048
+
 // Table is one ordered space of keys.
 type Table uint8
 

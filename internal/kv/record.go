@@ -45,8 +45,10 @@ func (r record) seal(p position) {
 }
 
 // replay makes the changes of a record whose checksum is right.
-func (r record) replay(w Writer) error {
-	for rest := []byte(r[headerSize:]); len(rest) > 0; {
+func (r record) replay(w Writer) error { return replayChanges(r[headerSize:], w) }
+
+func replayChanges(rest []byte, w Writer) error {
+	for len(rest) > 0 {
 		keySize, n := binary.Uvarint(rest[1:])
 		valueSize, m := binary.Uvarint(rest[1+n:])
 		data := rest[1+n+m:]

@@ -20,7 +20,7 @@ type logged struct {
 
 // recover brings the store to where its last run ended.
 func (b *Bolt) recover() (err error) {
-	if b.position, err = b.state.Load().base.position(); err != nil {
+	if b.position, err = b.state.Load().base.(*base).position(); err != nil {
 		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	missed, err := b.readLogs()

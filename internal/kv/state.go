@@ -15,7 +15,20 @@ import (
 type state struct {
 	active layer
 	frozen *layer // on its way into the database, or nil
-	base   *base
+	base   bottom
+}
+
+// bottom is a database as one checkpoint left it. It stays so until its last user releases it.
+type bottom interface {
+	get(table Table, key []byte) []byte
+	// seek returns the first key that is not below from, or nil.
+	seek(table Table, from []byte) (c cursor, key, value []byte)
+	acquire() bool
+	release()
+}
+
+type cursor interface {
+	Next() (key, value []byte)
 }
 
 func (s *state) Get(table Table, key []byte) []byte {
@@ -97,7 +110,7 @@ func (w *writer) Get(table Table, key []byte) []byte {
 
 func (w *writer) Put(table Table, key, value []byte) {
 	// Once it is in the log, a change must be one that the database will take.
-	if len(key) == 0 || len(key) > bbolt.MaxKeySize || len(value) > bbolt.MaxValueSize {
+	if len(key) == 0 || len(key) > MaxKeySize || len(value) > bbolt.MaxValueSize {
 		panic(fmt.Sprintf("a key of %d bytes with a value of %d", len(key), len(value)))
 	}
 	if !w.forked[table] {
@@ -125,7 +138,11 @@ func (w *writer) apply(fn func(Writer) error) (err error) {
 	w.undo = w.undo[:0]
 	size := len(w.record)
 	defer func() {
-		if p := recover(); p != nil {
+		switch p := recover().(type) {
+		case nil:
+		case unreadable:
+			err = p.error
+		default:
 			err = fmt.Errorf("panic in a transaction: %v\n%s", p, debug.Stack())
 		}
 		if err != nil {

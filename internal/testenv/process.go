@@ -60,6 +60,9 @@ func (p *Process) Kill() {
 	<-p.done
 }
 
+// Signal sends a signal, unless the process has ended.
+func (p *Process) Signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
+
 // Wait waits for the process to end and returns its exit status, or -1 if a signal ended it.
 func (p *Process) Wait() int {
 	<-p.done
