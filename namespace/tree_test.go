@@ -12,11 +12,15 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/terracefs/terrace/internal/kv"
 )
 
 // TestTreeBehavesLikeTheKernel runs the same operations here and in a local folder.
-func TestTreeBehavesLikeTheKernel(t *testing.T) {
-	store, base, runs := openStore(t), t.TempDir(), 0
+func TestTreeBehavesLikeTheKernel(t *testing.T) { behavesLikeTheKernel(t, openStore(t)) }
+
+func behavesLikeTheKernel(t *testing.T, store kv.Store) {
+	base, runs := t.TempDir(), 0
 	paths := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c"}), 1, 3), func(names []string) string {
 		return "/" + strings.Join(names, "/")
 	})

@@ -46,10 +46,17 @@ func TestScripts(t *testing.T) {
 			more, _ := os.ReadFile(filepath.Join(env.WorkDir, "more.yaml"))
 			return os.WriteFile(file, append(fmt.Appendf(nil, testConfig, address), more...), 0o600)
 		},
+		Condition: func(name string) (bool, error) {
+			if name != "postgres" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			return testenv.HasPostgres() || os.Getenv("TERRACE_TEST_ALL") == "1", nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "signal": sendSignal, "spoil": spoil,
-			"until": func(ts *testscript.TestScript, _ bool, args []string) { until(scriptT{t, ts}, args) },
-			"write": func(ts *testscript.TestScript, _ bool, args []string) { write(scriptT{t, ts}, args) },
+			"until":    func(ts *testscript.TestScript, _ bool, args []string) { until(scriptT{t, ts}, args) },
+			"postgres": func(ts *testscript.TestScript, _ bool, args []string) { postgres(scriptT{t, ts}, args) },
+			"write":    func(ts *testscript.TestScript, _ bool, args []string) { write(scriptT{t, ts}, args) },
 		},
 	})
 }
@@ -62,6 +69,9 @@ type scriptT struct {
 
 func (s scriptT) Fatal(args ...any)                 { s.ts.Fatalf("%s", fmt.Sprint(args...)) }
 func (s scriptT) Fatalf(format string, args ...any) { s.ts.Fatalf(format, args...) }
+
+// Cleanup is for the servers that a script starts.
+func (s scriptT) Cleanup(fn func()) { s.ts.Defer(fn) }
 
 // exits STATUS COMMAND... expects an exit status.
 func exits(ts *testscript.TestScript, _ bool, args []string) {

@@ -22,7 +22,7 @@ import (
 func (a *app) serveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "serve", Short: "Run the metadata server, with a mover inside it", Args: cobra.NoArgs,
-		Long: "Run the metadata server, with a mover inside it. SIGHUP applies the objectives file if it has changed; SIGTERM stops the server.",
+		Long: "Run the metadata server, with a mover inside it. SIGHUP applies the objectives file if it has changed; SIGTERM stops the server. If another mds serves the same PostgreSQL, this one stands by.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context()) },
 	}
 }
@@ -44,8 +44,10 @@ func (a *app) serve(ctx context.Context) error {
 	}
 	defer raiseHeapFloor()()
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	s, err := server.Start(server.Options{Config: c, Log: log})
-	if err != nil {
+	s, err := server.Start(server.Options{Config: c, Log: log, Context: ctx})
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil { // a standby was stopped
+		return nil
+	} else if err != nil {
 		return err
 	}
 	up := serving{NFS: s.NFSAddr.String(), API: "http://" + s.APIAddr.String(), Data: c.Data}

@@ -25,8 +25,14 @@ func folder(b *testing.B, name string, tier tiers.Tier) tiers.Spec {
 
 func startCluster(b *testing.B, objectives string, volumes ...tiers.Spec) *cluster {
 	b.Helper()
+	return startClusterOn(b, "", objectives, volumes...)
+}
+
+func startClusterOn(b *testing.B, store config.StoreURL, objectives string, volumes ...tiers.Spec) *cluster {
+	b.Helper()
 	c := &cluster{b: b, config: config.Config{
-		Data: b.TempDir(), NFS: config.NFS{Listen: "127.0.0.1:0", Lease: 30 * time.Second}, API: config.API{Listen: "127.0.0.1:0"},
+		Store: store,
+		Data:  b.TempDir(), NFS: config.NFS{Listen: "127.0.0.1:0", Lease: 30 * time.Second}, API: config.API{Listen: "127.0.0.1:0"},
 		Mover: config.Mover{Enabled: true}, RepairAfter: time.Hour, Shares: []config.Share{{Name: "ai"}}, Volumes: volumes,
 	}}
 	c.start()

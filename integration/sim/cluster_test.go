@@ -122,6 +122,7 @@ func (c *cluster) start() error {
 	s, err := server.Start(server.Options{
 		Config: &c.config, Log: slog.New(slog.NewTextHandler(&c.log, nil)),
 		Bolt:          kv.BoltOptions{Failpoint: c.step},
+		Remote:        kv.RemoteOptions{Failpoint: c.step, LogLimit: 4 << 10, CacheSize: 16 << 10},
 		ProbeInterval: c.probes, ProbeTimeout: patience,
 		Timing: policies.Timing{Tick: c.tick, Settle: tick, Backoff: tick / 4},
 		Open: func(spec tiers.Spec, _ tiers.Marker) (tiers.Volume, error) {

@@ -189,7 +189,10 @@ func newSweep(t *testing.T, s story, comesBack bool, rng *rand.Rand, count *tall
 	if comesBack {
 		lease = longLease
 	}
-	c := newCluster(t, lease)
+	return startSweep(newCluster(t, lease), s, comesBack, rng, count)
+}
+
+func startSweep(c *cluster, s story, comesBack bool, rng *rand.Rand, count *tally) *sweep {
 	// No volume goes down, and idle ticks would take most of the processor under the race detector.
 	c.tick, c.probes = 3*tick, time.Hour
 	c.must(c.start())

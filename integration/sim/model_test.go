@@ -29,8 +29,9 @@ const everythingSafe = "place_on: [filer, archive]"
 
 // startModelCluster keeps garbage for a while, so that a layout which should have been recalled
 // shows old bytes instead of failing.
-func startModelCluster(t *testing.T) *cluster {
-	c := newCluster(t, longLease)
+func startModelCluster(t *testing.T) *cluster { return startModel(newCluster(t, longLease)) }
+
+func startModel(c *cluster) *cluster {
 	c.config.DeleteAfter = 15 * tick
 	c.must(c.start())
 	c.await(c.volumesDown)

@@ -17,6 +17,7 @@ import (
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -62,6 +63,13 @@ func Restore(ctx context.Context, opts RestoreOptions) (report.Restore, error) {
 		return r.result, err
 	}
 	defer lock.Close()
+	var shared *metastore.Offline
+	if r.Config.Store != "" {
+		if shared, err = metastore.OpenOffline(ctx, r.Config); err != nil {
+			return r.result, err
+		}
+		defer shared.Close()
+	}
 	database := datadir.Database(r.Config.Data)
 	draft := database + ".restoring"
 	defer os.Remove(draft)
@@ -71,7 +79,15 @@ func Restore(ctx context.Context, opts RestoreOptions) (report.Restore, error) {
 	if err := r.repair(ctx, draft); err != nil {
 		return r.result, err
 	}
-	return r.result, r.install(draft, database)
+	aside := database + ".replaced-" + time.Now().UTC().Format("20060102T150405.000000Z")
+	if shared == nil {
+		return r.result, r.install(draft, database, aside)
+	}
+	saved, err := shared.Replace(ctx, draft, aside)
+	if saved {
+		r.result.Replaced = aside
+	}
+	return r.result, err
 }
 
 func (r *restorer) notef(format string, args ...any) {
@@ -308,8 +324,7 @@ func (r *restorer) setAside(context.Context) error {
 }
 
 // install gives the old database a second name first, so that a crash leaves one or the other in place.
-func (r *restorer) install(draft, database string) error {
-	aside := database + ".replaced-" + time.Now().UTC().Format("20060102T150405.000000Z")
+func (r *restorer) install(draft, database, aside string) error {
 	switch err := os.Link(database, aside); {
 	case err == nil:
 		r.result.Replaced = aside
@@ -325,5 +340,5 @@ func (r *restorer) install(draft, database string) error {
 	if err := os.Rename(draft, database); err != nil {
 		return err
 	}
-	return kv.SyncFolder(r.Config.Data)
+	return metastore.UseBolt(r.Config.Data)
 }

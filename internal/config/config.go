@@ -25,6 +25,9 @@ type Config struct {
 	File string
 	// Data is the folder of the metadata and tokens.
 	Data string
+	// Store is the PostgreSQL that holds the metadata instead, or empty.
+	Store    StoreURL
+	Failover Failover
 	// Objectives is the objectives file, or empty.
 	Objectives string
 

@@ -150,7 +150,8 @@ func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"nfs: {lisen: x}\nrepair_after: 5": "t.yaml:1: nfs.lisen: unknown key; did you mean \"listen\"?\nt.yaml:2: repair_after: \"5\" is not a duration",
 
-		"store: postgres://u:SECRET@h":                            "t.yaml:1: store: not supported in this version",
+		"store: mysql://u:SECRET@h":                               "t.yaml:1: store: expected postgres://",
+		"failover: {hook: /bin/true}":                             "t.yaml:1: failover: a standby needs the metadata in PostgreSQL",
 		"nfs: {listen: 2049}":                                     `write "127.0.0.1:2049" for this machine`,
 		"nfs: {listen: '10.0.0.300:1'}":                           "not an address and a port",
 		"api: {listen: ':2049'}":                                  "t.yaml:1: api.listen: nfs and api both listen on port 2049",

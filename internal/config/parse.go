@@ -32,6 +32,7 @@ type parser struct {
 	volumes    volumeIndex
 	// For the checks that span keys.
 	listenAt, backupTo *yamlfile.Node
+	failoverAt         *yamlfile.Node
 	confinements       []confinement
 }
 
@@ -54,6 +55,7 @@ func parse(name, dir string, data []byte) (*Config, error) {
 	root.Fields(p.keys(), "data", "shares", "volumes")
 	p.checkPorts()
 	p.checkBackup()
+	p.checkFailover()
 	p.checkConfinements()
 	if err := root.Err(); err != nil {
 		return nil, err
@@ -78,6 +80,8 @@ func (p *parser) keys() yamlfile.Keys {
 			"enabled": yamlfile.Into(&c.Mover.Enabled, yamlfile.Bool),
 			"jobs":    yamlfile.Into(&c.Mover.Jobs, yamlfile.Int(1, maxJobs)),
 		}),
+		"store":        yamlfile.Into(&c.Store, parseStore),
+		"failover":     p.failover,
 		"backup":       p.backup,
 		"scrub":        section(yamlfile.Keys{"schedule": yamlfile.Into(&c.Scrub.Schedule, schedule.Parse)}, "schedule"),
 		"repair_after": yamlfile.Into(&c.RepairAfter, parseRepairAfter),
@@ -85,7 +89,7 @@ func (p *parser) keys() yamlfile.Keys {
 		"shares":       each(p.share),
 		"volumes":      each(p.volume),
 
-		"nfs3": nil, "s3": nil, "store": nil,
+		"nfs3": nil, "s3": nil,
 	}
 }
 

@@ -27,6 +27,9 @@ func (s *Seat) renew(sent time.Time) {
 	}
 }
 
+// Holds reports whether the lease runs.
+func (s *Seat) Holds() bool { return s.ctx.Err() == nil && time.Until(s.lease.Load().until) > 0 }
+
 // Hold implements kv.Database.
 func (s *Seat) Hold() error { return s.HoldContext(context.Background()) }
 
@@ -67,7 +70,7 @@ func (s *Seat) giveUpAfter(ctx context.Context) {
 	case <-s.ctx.Done():
 	}
 	for ; s.ctx.Err() == nil; sleep(s.ctx, s.opts.Lease/20) {
-		if time.Until(s.lease.Load().until) < 0 {
+		if !s.Holds() {
 			s.end(fmt.Errorf("%w: PostgreSQL does not answer", kv.ErrClosed))
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs"
 	"github.com/terracefs/terrace/policies"
@@ -34,7 +35,11 @@ type Options struct {
 	Config *config.Config
 	Log    *slog.Logger
 
-	Bolt kv.BoltOptions
+	// Context ends the wait of a standby, and the wait for a PostgreSQL that does not answer.
+	Context context.Context
+
+	Bolt   kv.BoltOptions
+	Remote kv.RemoteOptions
 	// Open is called once for each volume, in place of tiers.Open. The mover inside the mds uses the
 	// same volumes.
 	Open func(tiers.Spec, tiers.Marker) (tiers.Volume, error)
@@ -61,6 +66,7 @@ type Server struct {
 	config *config.Config
 	log    *slog.Logger
 	shares map[string]namespace.ShareID
+	shared *metastore.Shared // nil unless the metadata is in PostgreSQL
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
 
@@ -122,6 +128,9 @@ func (s *Server) start() error {
 		return err
 	}
 	s.closers = append(s.closers, lock.Close)
+	if err := s.awaitOwnership(); err != nil {
+		return err
+	}
 	// A port that is taken should stop the start before anything has changed.
 	nfsListener, err := s.listen("nfs", s.config.NFS.Listen)
 	if err != nil {
@@ -132,7 +141,7 @@ func (s *Server) start() error {
 		return err
 	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
-	for _, step := range []func() error{s.openNamespace, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS} {
+	for _, step := range []func() error{s.openNamespace, s.succeed, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -161,15 +170,14 @@ func (s *Server) listen(key, address string) (net.Listener, error) {
 		return nil, fmt.Errorf("%w; free the port, or change %s.listen in the configuration", err, key)
 	}
 	s.onClose(func() { _ = l.Close() }) // its server may have closed it
-	return l, nil
+	return s.underLease(l), nil
 }
 
 func (s *Server) openNamespace() error {
-	store, err := kv.OpenBolt(datadir.Database(s.config.Data), s.opts.Bolt)
+	store, err := s.openStore()
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, store.Close)
 	if s.Namespace, err = namespace.Open(store, time.Now); err != nil {
 		return err
 	}

@@ -17,30 +17,49 @@ import (
 
 const nobody = 65534
 
-// PostgresServer is a running PostgreSQL on loopback, which trusts the user terrace.
+// PostgresServer is a running PostgreSQL, which trusts the user terrace.
 type PostgresServer struct {
 	// Address is HOST:PORT.
 	Address string
 
-	t         testing.TB
-	bin, dir  string
-	process   *Process
-	databases atomic.Int64
+	t            testing.TB
+	ip, bin, dir string
+	process      *Process
+	databases    atomic.Int64
 }
 
 // Postgres starts Debian's PostgreSQL. Each setting is NAME=VALUE.
 func Postgres(t testing.TB, settings ...string) *PostgresServer {
 	t.Helper()
-	p := newPostgres(t)
+	return PostgresAt(t, loopback, settings...)
+}
+
+// PostgresAt is Postgres listening at the given IP address, and trusting its network.
+func PostgresAt(t testing.TB, ip string, settings ...string) *PostgresServer {
+	t.Helper()
+	p := newPostgres(t, ip)
 	p.run("initdb", "--no-sync", "--no-locale", "--auth=trust", "--username=terrace", "--pgdata=data")
+	if err := os.WriteFile(filepath.Join(p.dir, "data", "pg_hba.conf"), []byte("host all,replication terrace samenet trust\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	p.Start(settings...)
 	return p
 }
 
-func newPostgres(t testing.TB) *PostgresServer {
-	t.Helper()
+// HasPostgres reports whether PostgreSQL is installed.
+func HasPostgres() bool { return postgresPrograms() != "" }
+
+func postgresPrograms() string {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres")
 	if len(found) == 0 {
+		return ""
+	}
+	return filepath.Dir(found[len(found)-1])
+}
+
+func newPostgres(t testing.TB, ip string) *PostgresServer {
+	t.Helper()
+	if !HasPostgres() {
 		Skip(t, "PostgreSQL is not installed; `make test` installs it")
 	}
 	dir, err := os.MkdirTemp("", "postgres") // another user cannot enter t.TempDir
@@ -50,7 +69,7 @@ func newPostgres(t testing.TB) *PostgresServer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &PostgresServer{t: t, bin: filepath.Dir(found[len(found)-1]), dir: dir}
+	p := &PostgresServer{t: t, ip: ip, bin: postgresPrograms(), dir: dir}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the end of PostgreSQL's log:\n%s", Tail(filepath.Join(dir, "log"), 10))
@@ -83,10 +102,10 @@ func (p *PostgresServer) Start(settings ...string) {
 	fresh := p.Address == ""
 	for range 3 { // another process may take the port
 		if fresh {
-			p.Address = net.JoinHostPort(loopback, strconv.Itoa(FreePort(p.t, loopback)))
+			p.Address = net.JoinHostPort(p.ip, strconv.Itoa(FreePort(p.t, p.ip)))
 		}
 		_, port, _ := net.SplitHostPort(p.Address)
-		args := []string{"-D", "data", "-h", loopback, "-p", port, "-k", "", "-c", "dynamic_shared_memory_type=mmap"}
+		args := []string{"-D", "data", "-h", p.ip, "-p", port, "-k", "", "-c", "dynamic_shared_memory_type=mmap"}
 		for _, setting := range settings {
 			args = append(args, "-c", setting)
 		}
@@ -137,7 +156,7 @@ func (p *PostgresServer) SQL(sql string) string {
 // Replica starts a synchronous replica. `SELECT pg_promote()` makes it a primary.
 func (p *PostgresServer) Replica() *PostgresServer {
 	p.t.Helper()
-	r := newPostgres(p.t)
+	r := newPostgres(p.t, p.ip)
 	r.run("pg_basebackup", "--dbname="+p.URL("postgres"), "--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
 	r.Start()
 	p.SQL("ALTER SYSTEM SET synchronous_standby_names = '*'")

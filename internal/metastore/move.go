@@ -1,0 +1,189 @@
+package metastore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/postgres"
+)
+
+// Offline is a PostgreSQL that no mds serves meanwhile. A move that is interrupted leaves at most one
+// copy that can be served, and is finished by running it again.
+type Offline struct {
+	// Failpoint is for tests. It runs before each step of a move, and its error ends the move.
+	Failpoint func() error
+
+	seat     *postgres.Seat
+	witness  *witness
+	database string // the data folder's own
+}
+
+// Moved describes a move.
+type Moved struct {
+	// Records were copied and verified. There are none if an earlier run had done that.
+	Records int64 `json:"records"`
+	// Left is the file that the metadata was in.
+	Left string `json:"left,omitempty"`
+}
+
+// OpenOffline fails with kv.ErrLocked if an mds serves the configuration's PostgreSQL.
+func OpenOffline(ctx context.Context, c *config.Config) (o *Offline, err error) {
+	o = &Offline{database: datadir.Database(c.Data)}
+	if o.witness, err = readWitness(c.Data); err != nil {
+		return nil, err
+	}
+	holder, err := holderName(c.Data)
+	if err != nil {
+		return nil, err
+	}
+	o.seat, err = postgres.Take(ctx, postgres.Options{
+		URL: string(c.Store), Holder: holder, Lease: leaseOf(c),
+		Occupied: func(st postgres.Standing) error {
+			host, _, _ := strings.Cut(st.Holder, " ")
+			return fmt.Errorf("%w: an mds on %q serves it; stop the standbys, and then that one", kv.ErrLocked, host)
+		},
+	})
+	return o, err
+}
+
+// Close lets an mds serve the database.
+func (o *Offline) Close() error { return o.seat.Close() }
+
+func (o *Offline) run(steps ...func() error) error {
+	for _, step := range steps {
+		if o.Failpoint != nil {
+			if err := o.Failpoint(); err != nil {
+				return err
+			}
+		}
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ToPostgres moves the data folder's metadata into the database, which must have none.
+func (o *Offline) ToPostgres(ctx context.Context) (moved Moved, err error) {
+	st := o.seat.Before
+	var steps []func() error
+	switch {
+	case st.State == postgres.Arriving && st.Committed == o.witness.seen:
+	case o.witness.seen != 0:
+		return moved, fmt.Errorf("the metadata of %s is in PostgreSQL already", o.witness.dir)
+	case !exists(o.database):
+		return moved, fmt.Errorf("%s holds no metadata", o.witness.dir)
+	case st.State == postgres.Live && st.Committed != 0:
+		return moved, errors.New("the database holds metadata already; name an empty one")
+	default:
+		steps = append(steps, func() (err error) {
+			moved.Records, err = o.load(ctx, o.database, postgres.Arriving)
+			return err
+		})
+	}
+	moved.Left = fmt.Sprint(o.database, ".migrated-", time.Now().UTC().Format("20060102T150405Z"))
+	err = o.run(append(steps,
+		func() error { return o.witness.note(o.seat.Committed()) },
+		func() error {
+			if !exists(o.database) {
+				moved.Left = ""
+				return nil
+			}
+			return o.rename(o.database, moved.Left)
+		},
+		func() error { return o.seat.SetState(postgres.Live) },
+	)...)
+	return moved, err
+}
+
+// ToBolt moves the database's metadata into the data folder, which must have none.
+func (o *Offline) ToBolt() (moved Moved, err error) {
+	st := o.seat.Before
+	// Its name keeps the draft of an older state from passing for this one's.
+	draft := fmt.Sprint(o.database, ".commit-", st.Committed)
+	var steps []func() error
+	switch err := o.witness.admit(st); {
+	case st.State == postgres.Moved && o.witness.seen != 0 && exists(draft) != exists(o.database):
+	case err != nil:
+		return moved, err
+	case st.Committed == 0:
+		return moved, errors.New("the database holds no metadata")
+	case exists(o.database):
+		return moved, fmt.Errorf("%s is in the way", o.database)
+	default:
+		steps = append(steps,
+			func() error { return o.witness.note(st.Committed) },
+			func() (err error) {
+				moved.Records, err = o.save(draft)
+				return err
+			},
+			func() error { return o.seat.SetState(postgres.Moved) },
+		)
+	}
+	err = o.run(append(steps,
+		func() error {
+			if exists(o.database) {
+				return nil
+			}
+			return o.rename(draft, o.database)
+		},
+		func() error { return UseBolt(o.witness.dir) },
+	)...)
+	return moved, err
+}
+
+// Replace puts a bbolt file's metadata in place of the database's. If there is any, it is first saved
+// in the file aside, and saved is set.
+func (o *Offline) Replace(ctx context.Context, from, aside string) (saved bool, err error) {
+	if saved = o.seat.Before.Committed != 0; saved {
+		if _, err := o.save(aside); err != nil {
+			return false, fmt.Errorf("save the metadata that is to be replaced: %w; name an empty database instead", err)
+		}
+	}
+	if _, err := o.load(ctx, from, postgres.Live); err != nil {
+		return saved, err
+	}
+	return saved, o.witness.note(o.seat.Committed())
+}
+
+func (o *Offline) load(ctx context.Context, path string, state postgres.State) (rows int64, err error) {
+	err = kv.WithBolt(path, func(from *kv.Bolt) error {
+		return from.View(func(r kv.Reader) error {
+			rows, err = o.seat.Load(ctx, r, state, o.witness.seen)
+			return err
+		})
+	})
+	return rows, err
+}
+
+// kept is a seat that outlives the store on it.
+type kept struct{ *postgres.Seat }
+
+func (kept) Close() error { return nil }
+
+func (o *Offline) save(path string) (int64, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	from, err := kv.OpenRemote(kept{o.seat}, kv.RemoteOptions{})
+	if err != nil {
+		return 0, err
+	}
+	defer from.Close()
+	return kv.CopyToBolt(path, from)
+}
+
+func (o *Offline) rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return kv.SyncFolder(o.witness.dir)
+}

@@ -1,0 +1,171 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/metastore"
+	"github.com/terracefs/terrace/internal/postgres"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// ownerSetting names the mds that serves from PostgreSQL, until it has stopped in good order.
+const ownerSetting = "server/owner"
+
+// awaitOwnership returns once this mds owns the shares and their service address.
+func (s *Server) awaitOwnership() (err error) {
+	if s.config.Store == "" {
+		return nil
+	}
+	ctx := cmp.Or(s.opts.Context, context.Background())
+	if err := s.runHook(hookDown); err != nil { // a crash may have left the address here
+		return err
+	}
+	if s.shared, err = metastore.OpenShared(ctx, s.config, s.opts.Remote, s.log); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.shared.Close)
+	s.run("metadata", func(ctx context.Context) error {
+		select {
+		case <-s.shared.Seat.Done():
+		case <-ctx.Done():
+		}
+		return s.shared.Seat.Err()
+	})
+	return s.takeAddress()
+}
+
+func (s *Server) openStore() (kv.Store, error) {
+	if s.shared != nil {
+		return s.shared, nil
+	}
+	store, err := metastore.OpenBolt(s.config.Data, s.opts.Bolt)
+	if err == nil {
+		s.closers = append(s.closers, store.Close)
+	}
+	return store, err
+}
+
+// succeed takes over from the mds that last served from PostgreSQL.
+func (s *Server) succeed() error {
+	if s.shared == nil {
+		return nil
+	}
+	last, err := s.Namespace.Setting(ownerSetting)
+	if err == nil && last != nil && string(last) != s.shared.Holder {
+		err = s.taintProxied()
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.Namespace.SetSetting(ownerSetting, []byte(s.shared.Holder)); err != nil {
+		return err
+	}
+	// If this fails, the next owner only takes more care.
+	s.onClose(func() { _ = s.Namespace.SetSetting(ownerSetting, nil) })
+	return s.shareToken()
+}
+
+// taintProxied has the files that were written through the last owner go on in fresh objects. It may only
+// be frozen, between a look at its lease and a write to a volume.
+func (s *Server) taintProxied() error {
+	for _, share := range s.shares {
+		err := s.Namespace.Each(share, (*namespace.View).OpenFiles, func(ids []namespace.ID) error {
+			return s.Namespace.Update(share, func(tx *namespace.Tx) error {
+				for _, id := range ids {
+					ino, err := tx.Inode(id)
+					if err == nil && ino.Intent != nil && ino.Intent.Holder == 0 {
+						ino.Intent.Tainted = true
+						err = tx.Save(ino)
+					}
+					if err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// shareToken takes on the token of the first owner, which movers and commands have.
+func (s *Server) shareToken() error {
+	token, err := s.shared.Seat.Token(s.Token)
+	if err != nil || token == s.Token {
+		return err
+	}
+	s.Token = token
+	return datadir.WriteFile(s.config.TokenPath(), func(f *os.File) error {
+		_, err := fmt.Fprintln(f, token)
+		return err
+	})
+}
+
+// DatabaseCalls counts the calls to PostgreSQL.
+func (s *Server) DatabaseCalls() int64 {
+	if s.shared == nil {
+		return 0
+	}
+	return s.shared.Seat.Calls()
+}
+
+func (s *Server) storeWarnings() (warnings []string) {
+	for _, m := range s.Volumes.All() {
+		if s.shared != nil && strings.HasPrefix(m.Spec.URL, "/") && !m.Health().Lost {
+			warnings = append(warnings, fmt.Sprintf(
+				"volume %s is a folder, which a standby on another machine cannot reach unless it has the same one mounted; export it by NFS", m.Spec.Name))
+		}
+	}
+	return warnings
+}
+
+// underLease keeps what a listener's connections send from leaving while another mds may own the shares.
+func (s *Server) underLease(l net.Listener) net.Listener {
+	if s.shared == nil {
+		return l
+	}
+	return leasedListener{l, s.shared.Seat}
+}
+
+type leasedListener struct {
+	net.Listener
+	seat *postgres.Seat
+}
+
+func (l leasedListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	open, closed := context.WithCancel(context.Background())
+	return &leasedConn{conn, l.seat, open, closed}, nil
+}
+
+type leasedConn struct {
+	net.Conn
+	seat   *postgres.Seat
+	open   context.Context
+	closed context.CancelFunc
+}
+
+func (c *leasedConn) Write(p []byte) (int, error) {
+	if err := c.seat.HoldContext(c.open); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *leasedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}
