@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/load"
-	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/nfs/client"
 )
 
@@ -30,19 +28,11 @@ type ownHost struct {
 }
 
 func startOwnHost(b *testing.B) *ownHost {
-	dir, port, apiPort := b.TempDir(), testenv.FreePort(b, "127.0.0.1"), testenv.FreePort(b, "127.0.0.1")
-	binary, config, log := filepath.Join(dir, "mds"), filepath.Join(dir, "terrace.yaml"), filepath.Join(dir, "log")
-	execute(b, exec.Command("go", "build", "-buildvcs=false", "-o", binary, "github.com/terracefs/terrace/cmd/mds"))
-	must(b, os.WriteFile(config, fmt.Appendf(nil, mdsConfig, port, apiPort), 0o600))
-	mds := testenv.StartLogged(b, exec.Command(binary, "serve", "--config", config), log)
-	testenv.Eventually(b, "the mds to start", func() bool { return mds.Exited() || strings.Contains(testenv.Tail(log, 20), "is serving") })
-	if mds.Exited() {
-		b.Fatalf("the mds has ended:\n%s", testenv.Tail(log, 20))
-	}
+	dir, address, apiAddress := runMDS(b)
 	token, err := os.ReadFile(filepath.Join(dir, "state", "admin.token"))
 	must(b, err)
-	h := &ownHost{b: b, address: fmt.Sprint("127.0.0.1:", port), volume: filepath.Join(dir, "volume")}
-	h.admin, err = api.NewClient(fmt.Sprint("http://127.0.0.1:", apiPort), strings.TrimSpace(string(token)))
+	h := &ownHost{b: b, address: address, volume: filepath.Join(dir, "volume")}
+	h.admin, err = api.NewClient("http://"+apiAddress, strings.TrimSpace(string(token)))
 	must(b, err)
 	h.client = h.dial()
 	b.Cleanup(func() { must(b, h.client.Close()) })

@@ -50,18 +50,23 @@ func startGanesha(b *testing.B) *nfsServer {
 	return dialServer(b, "NFS-Ganesha", address, testenv.Ganesha4Share)
 }
 
-// startMDS builds the mds, and runs it with one folder volume.
-func startMDS(b *testing.B) *nfsServer {
-	dir, port := b.TempDir(), testenv.FreePort(b, "127.0.0.1")
+// runMDS builds the mds, and runs it in a new folder with one folder volume.
+func runMDS(b *testing.B) (dir, nfsAddress, apiAddress string) {
+	dir, port, apiPort := b.TempDir(), testenv.FreePort(b, "127.0.0.1"), testenv.FreePort(b, "127.0.0.1")
 	binary, config, log := filepath.Join(dir, "mds"), filepath.Join(dir, "terrace.yaml"), filepath.Join(dir, "log")
 	execute(b, exec.Command("go", "build", "-buildvcs=false", "-o", binary, "github.com/terracefs/terrace/cmd/mds"))
-	must(b, os.WriteFile(config, fmt.Appendf(nil, mdsConfig, port, testenv.FreePort(b, "127.0.0.1")), 0o600))
+	must(b, os.WriteFile(config, fmt.Appendf(nil, mdsConfig, port, apiPort), 0o600))
 	mds := testenv.StartLogged(b, exec.Command(binary, "serve", "--config", config), log)
 	testenv.Eventually(b, "the mds to start", func() bool { return mds.Exited() || strings.Contains(testenv.Tail(log, 20), "is serving") })
 	if mds.Exited() {
 		b.Fatalf("the mds has ended:\n%s", testenv.Tail(log, 20))
 	}
-	return dialServer(b, "Terrace", fmt.Sprint("127.0.0.1:", port), "ai")
+	return dir, fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", apiPort)
+}
+
+func startMDS(b *testing.B) *nfsServer {
+	_, address, _ := runMDS(b)
+	return dialServer(b, "Terrace", address, "ai")
 }
 
 func (s *nfsServer) client(n int) *client.Client { return s.clients[n%len(s.clients)] }
