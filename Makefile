@@ -34,9 +34,11 @@ test:
 	@echo "The first run spends about 15 minutes on that, mostly building one kernel. See docs/testing.md."
 	@scripts/install-test-deps
 	go mod download
-	@$(MAKE) --no-print-directory lint
 	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m $(UNIT)
-	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 45m -v ./integration
+	@# The linters get the time in which the guests wait.
+	nice -n 19 $(MAKE) --no-print-directory lint & \
+		TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 45m -v ./integration; guests=$$?; \
+		wait $$! && exit $$guests
 
 # Times Terrace beside its peers. ROWS is a regular expression. See docs/performance.md.
 bench:

@@ -28,9 +28,11 @@ type faults struct {
 	mover cluster.LocalMover
 }
 
-// TestFaults breaks one part after another under running programs. It has limits on time, so it runs alone.
+// TestFaults breaks one part after another under running programs. It has limits on time, so no other
+// test runs beside its two labs, which mostly wait.
 func TestFaults(t *testing.T) {
 	t.Run("hosts", func(t *testing.T) {
+		t.Parallel()
 		f := new(faults)
 		opts := cluster.Options{Hosts: 2, NAS: true, S3: true, S3Proxy: f.s3.start, NoMover: true, RepairAfter: 3 * time.Second}
 		cluster.Run(t, opts, func(t *testing.T, c *cluster.Cluster) {
@@ -44,6 +46,7 @@ func TestFaults(t *testing.T) {
 		})
 	})
 	t.Run("mds", func(t *testing.T) {
+		t.Parallel()
 		cluster.Run(t, cluster.Options{Hosts: 2, NoMover: true, MDSInGuest: true}, func(t *testing.T, c *cluster.Cluster) {
 			f := new(faults)
 			f.start(t, c)
