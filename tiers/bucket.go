@@ -239,26 +239,38 @@ func (b *bucket) Get(ctx context.Context, obj Object, offset, length int64) (io.
 	if err != nil {
 		return nil, b.wrap(err)
 	}
+	body, _, err := b.download(ctx, b.key(obj.ID), offset, length)
+	if s3Code(err) == minio.InvalidRange { // the object ends before the offset
+		return http.NoBody, nil
+	}
+	if err != nil {
+		return nil, b.wrap(b.missing(ctx, obj.ID, err))
+	}
+	return &stream{ctx: ctx, Reader: body, Closer: body, wrap: b.wrap}, nil
+}
+
+// download starts the GET of a range. Its error is the library's own.
+func (b *bucket) download(ctx context.Context, key string, offset, length int64) (_ io.ReadCloser, etag string, err error) {
 	length = min(length, math.MaxInt64-offset)
 	var opts minio.GetObjectOptions
 	opts.Set("Range", fmt.Sprintf("bytes=%d-%d", offset, offset+max(length-1, 0)))
 
 	request, cancel := context.WithCancelCause(ctx)
 	d := &download{cancel: cancel, watchdog: time.AfterFunc(stallTimeout, func() { cancel(errStalled) })}
-	body, _, header, err := b.data.GetObject(request, b.bucket, b.key(obj.ID), opts)
+	body, info, header, err := b.data.GetObject(request, b.bucket, key, opts)
 	d.body = body
 	d.watchdog.Stop()
 	if err == nil && offset > 0 && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset)) {
 		err = errors.New("the service did not send the range that was asked for")
 	}
-	if err == nil {
-		return &stream{ctx: ctx, Reader: io.LimitReader(d, length), Closer: d, wrap: b.wrap}, nil
+	if err != nil {
+		_ = d.Close()
+		return nil, "", err
 	}
-	_ = d.Close()
-	if s3Code(err) == minio.InvalidRange { // the object ends before the offset
-		return http.NoBody, nil
-	}
-	return nil, b.wrap(b.missing(ctx, obj.ID, err))
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(d, length), d}, info.ETag, nil
 }
 
 // download is the body of a GET, which fails if the service goes silent.

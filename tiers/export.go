@@ -29,6 +29,8 @@ type export struct {
 	name   string
 	target nfs3.Target
 	marker Marker
+	// identity stands in for the marker, if the export is an adopted source.
+	identity string
 
 	routes   []*route // none unless it has several addresses
 	rdmaPort uint16
@@ -51,6 +53,7 @@ var _ Direct = (*export)(nil)
 
 func openExport(spec Spec, u *url.URL, marker Marker) (Volume, error) {
 	e := &export{name: spec.Name, marker: marker, target: nfs3.Target{Host: u.Hostname(), Path: path.Clean("/" + u.Path)}}
+	e.identity, e.target.ForReading = spec.Source, spec.Source != ""
 	query, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
 		return nil, err
@@ -162,6 +165,9 @@ func (e *export) remount() error {
 
 // checkMarker ends a session that no longer leads to the volume, so that the export is mounted afresh.
 func (e *export) checkMarker(ctx context.Context, m *mounted) error {
+	if e.identity != "" {
+		return e.checkRoot(ctx, m)
+	}
 	text, n := make([]byte, maxMarkerSize), 0
 	h, err := m.Lookup(ctx, m.Root, markerName)
 	if err == nil {

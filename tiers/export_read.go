@@ -39,24 +39,35 @@ func (e *export) Get(ctx context.Context, obj Object, offset, length int64) (io.
 	if err := checkRange(offset, length); err != nil {
 		return nil, e.wrap(err)
 	}
-	m, err := e.connect(ctx)
+	r, err := e.readAhead(ctx, e.read, obj, offset, length)
 	if err != nil {
 		return nil, e.wrap(err)
 	}
-	r := &readAhead{export: e, obj: obj, step: m.ReadSize, next: offset, end: offset + min(length, math.MaxInt64-offset)}
+	return &stream{ctx: ctx, Reader: r, Closer: r, wrap: e.wrap}, nil
+}
+
+// pieceReader reads one piece, and returns the object with the handle that worked.
+type pieceReader func(ctx context.Context, obj Object, p []byte, offset int64) (Object, int, error)
+
+func (e *export) readAhead(ctx context.Context, read pieceReader, obj Object, offset, length int64) (io.ReadCloser, error) {
+	m, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &readAhead{read: read, obj: obj, step: m.ReadSize, next: offset, end: offset + min(length, math.MaxInt64-offset)}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	// The first read goes alone: it finds the handle, and most objects end within it.
 	r.request()
 	if r.advance(); r.err != nil && !atEnd(r.err) {
 		defer r.Close()
-		return nil, e.wrap(r.err)
+		return nil, r.err
 	}
-	return &stream{ctx: ctx, Reader: r, Closer: r, wrap: e.wrap}, nil
+	return r, nil
 }
 
 // readAhead streams a range with a window of READs in flight.
 type readAhead struct {
-	export    *export
+	read      pieceReader
 	ctx       context.Context
 	cancel    context.CancelFunc
 	obj       Object
@@ -83,7 +94,7 @@ func (r *readAhead) request() {
 	r.queue = append(r.queue, done)
 	go func() {
 		p := piece{buf: xdr.GetBuffer(int(size))}
-		p.obj, p.n, p.err = r.export.read(r.ctx, obj, p.buf, offset)
+		p.obj, p.n, p.err = r.read(r.ctx, obj, p.buf, offset)
 		done <- p
 	}()
 }

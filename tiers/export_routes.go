@@ -34,7 +34,7 @@ func (e *export) addRoutes() {
 		return
 	}
 	for _, address := range e.target.Addresses {
-		r := &route{export: &export{name: e.name, marker: e.marker, target: e.target}, address: address.Unmap()}
+		r := &route{export: &export{name: e.name, marker: e.marker, identity: e.identity, target: e.target}, address: address.Unmap()}
 		r.target.Addresses = []netip.Addr{address}
 		r.ctx, r.cancel = context.WithCancel(e.ctx)
 		e.routes = append(e.routes, r)

@@ -29,6 +29,8 @@ func OpenLocal(spec Spec, marker Marker) (Volume, bool) {
 	switch {
 	case err != nil:
 		return nil, false
+	case spec.Source != "":
+		return openLocalSource(spec)
 	case isFolder(spec):
 		return tryFolder(newFolder(spec.Name, u.Path, marker), func(string) bool { return true })
 	case u.Scheme != "nfs" || spec.Tier != NVMe:
@@ -51,6 +53,23 @@ func OpenLocal(spec Spec, marker Marker) (Volume, bool) {
 			return v, true
 		}
 	}
+	return nil, false
+}
+
+// openLocalSource finds an adopted folder by its root's identity. An adopted export is only ever read by NFS.
+func openLocalSource(spec Spec) (Volume, bool) {
+	v, err := Open(spec, Marker{})
+	if err != nil {
+		return nil, false
+	}
+	if isFolder(spec) {
+		ctx, cancel := context.WithTimeout(context.Background(), localTimeout)
+		defer cancel()
+		if _, err := v.Probe(ctx); err == nil {
+			return v, true
+		}
+	}
+	_ = v.Close()
 	return nil, false
 }
 

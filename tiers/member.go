@@ -24,6 +24,8 @@ type Health struct {
 	PausedUntil time.Time
 	// Draining is set while everything is to leave the volume.
 	Draining bool
+	// TakeOver is set if the volume is an adopted source whose files may be deleted.
+	TakeOver bool
 	// Since is when Up last changed; at first, when the set started.
 	Since time.Time
 	// Probed says that a first probe has ended.
@@ -96,6 +98,14 @@ func (m *Member) SetPaused(until time.Time) {
 // SetDraining records that everything is to leave the volume, or no longer.
 func (m *Member) SetDraining(draining bool) {
 	m.update(func(s *memberState) { s.Draining = draining })
+}
+
+// SetTakeOver allows or forbids deleting files from an adopted source.
+func (m *Member) SetTakeOver(on bool) {
+	if v, ok := m.Volume.(interface{ setTakeOver(bool) }); ok {
+		v.setTakeOver(on)
+		m.update(func(s *memberState) { s.TakeOver = on })
+	}
 }
 
 func signal(c chan<- struct{}) {
@@ -235,7 +245,7 @@ func (m *Member) recordClaim() error {
 
 func (m *Member) record(space Space, err error) {
 	var at Endpoint
-	if direct, ok := m.Volume.(Direct); ok && err == nil {
+	if direct, ok := m.Volume.(interface{ Endpoint() Endpoint }); ok && err == nil {
 		at = direct.Endpoint()
 	}
 	failures := 0

@@ -20,10 +20,11 @@ func Open(spec Spec, marker Marker) (Volume, error) {
 	if err != nil {
 		return nil, fmt.Errorf("volume %s: %w", spec.Name, err)
 	}
+	open := kinds[u.Scheme]
 	if spec.Source != "" {
-		return nil, fmt.Errorf("volume %s: this build cannot open an adopted source", spec.Name)
+		open = sourceKinds[u.Scheme]
 	}
-	v, err := kinds[u.Scheme](spec, u, marker)
+	v, err := open(spec, u, marker)
 	if err != nil {
 		return nil, fmt.Errorf("volume %s: url %q: %w", spec.Name, spec.URL, err)
 	}

@@ -96,6 +96,7 @@ func follow(m *tiers.Member, v namespace.Volume) {
 	m.SetLost(v.Lost)
 	m.SetPaused(v.PausedUntil)
 	m.SetDraining(v.Draining)
+	m.SetTakeOver(v.TakeOver)
 }
 
 // Pause closes volumes to new data for a time, in which they may go down without being repaired.

@@ -135,22 +135,31 @@ func (s *Session) Link(ctx context.Context, h, dir Handle, name string) error {
 
 // Read fills p, with as many calls in turn as it takes. It returns less only at the end of the file.
 func (s *Session) Read(ctx context.Context, h Handle, p []byte, offset int64) (int, error) {
+	n, _, err := s.read(ctx, s.bulk, h, p, offset)
+	return n, err
+}
+
+// ReadWithAttr is Read that also returns the attributes after the last call. Their Type is zero if the
+// server left them out, or after a failure.
+func (s *Session) ReadWithAttr(ctx context.Context, h Handle, p []byte, offset int64) (int, Attr, error) {
 	return s.read(ctx, s.bulk, h, p, offset)
 }
 
 // ReadSmall is Read for a few bytes that must not wait behind other reads and writes.
 func (s *Session) ReadSmall(ctx context.Context, h Handle, p []byte, offset int64) (int, error) {
-	return s.read(ctx, s.small, h, p, offset)
+	n, _, err := s.read(ctx, s.small, h, p, offset)
+	return n, err
 }
 
-func (s *Session) read(ctx context.Context, l *link, h Handle, p []byte, offset int64) (done int, err error) {
+func (s *Session) read(ctx context.Context, l *link, h Handle, p []byte, offset int64) (done int, attr Attr, err error) {
 	for eof := false; done < len(p) && !eof && err == nil; {
 		count := min(len(p)-done, s.ReadSize)
+		attr = Attr{}
 		err = s.call(ctx, l, procRead, h, func(w *xdr.Writer) {
 			w.Uint64(uint64(offset) + uint64(done))
 			w.Uint32(uint32(count))
 		}, func(r *xdr.Reader) {
-			readPostOp(r)
+			attr, _ = readPostOp(r)
 			claimed := int(r.Uint32())
 			eof = r.Bool()
 			data := r.Opaque(count)
@@ -161,7 +170,7 @@ func (s *Session) read(ctx context.Context, l *link, h Handle, p []byte, offset 
 			done += copy(p[done:], data)
 		})
 	}
-	return done, err
+	return done, attr, err
 }
 
 // Written is the outcome of a WRITE.

@@ -34,6 +34,8 @@ type Target struct {
 	// Port is 2049 if zero. MountPort is asked of the portmapper if zero.
 	Port, MountPort uint16
 	Path            string
+	// ForReading only changes the advice in an error.
+	ForReading bool
 
 	portmapPort uint16 // for tests
 }
@@ -48,6 +50,7 @@ type Session struct {
 
 	// Small calls have a connection of their own, so that they do not queue behind data.
 	small, bulk *link
+	forReading  bool
 }
 
 // Mount connects to the first of a server's addresses that works, and mounts an export.
@@ -60,7 +63,7 @@ func Mount(ctx context.Context, t Target) (*Session, error) {
 	}
 	var failures []error
 	for i, addr := range addresses {
-		s := &Session{Addresses: slices.Concat(addresses[i:], addresses[:i])}
+		s := &Session{Addresses: slices.Concat(addresses[i:], addresses[:i]), forReading: t.ForReading}
 		err := s.open(ctx, t, addr)
 		if err == nil {
 			go s.tend()
@@ -190,12 +193,16 @@ func (s *Session) Close() {
 // explain adds to a refusal the export options that are likely to be missing.
 func (s *Session) explain(err error) error {
 	refusal, _ := errors.AsType[*rpc.RefusedError](err)
+	needs := "rw and no_root_squash"
+	if s.forReading {
+		needs = "no_root_squash"
+	}
 	switch denied := refusal != nil && refusal.Denied; {
 	case !denied && !errors.Is(err, ErrPerm) && !errors.Is(err, ErrAccess):
 		return err
 	case s.small.Local().Port() > lastReserved:
-		return fmt.Errorf("%w (the export needs rw and no_root_squash, and also insecure, "+
-			"because this process may not use a reserved port)", err)
+		return fmt.Errorf("%w (the export needs %s, and also insecure, "+
+			"because this process may not use a reserved port)", err, needs)
 	}
-	return fmt.Errorf("%w (the export needs rw and no_root_squash for this machine)", err)
+	return fmt.Errorf("%w (the export needs %s for this machine)", err, needs)
 }

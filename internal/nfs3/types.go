@@ -69,26 +69,28 @@ func (s Status) Error() string {
 
 // Attr is the part of fattr3 that Terrace uses.
 type Attr struct {
-	Mode     uint32 // the permission bits
-	UID, GID uint32
-	Size     int64
-	Mtime    time.Time
+	Type                uint32
+	Mode                uint32 // the permission bits
+	Links               uint32
+	UID, GID            uint32
+	Size                int64
+	Device              uint64 // major<<32 | minor
+	FSID, FileID        uint64
+	Atime, Mtime, Ctime time.Time
 }
 
 func readAttr(r *xdr.Reader) Attr {
-	var a Attr
-	r.Uint32() // type
-	a.Mode = r.Uint32() & 0o7777
-	r.Uint32() // nlink
-	a.UID, a.GID = r.Uint32(), r.Uint32()
+	a := Attr{Type: r.Uint32(), Mode: r.Uint32() & 0o7777, Links: r.Uint32(), UID: r.Uint32(), GID: r.Uint32()}
 	if a.Size = int64(r.Uint64()); a.Size < 0 {
 		r.Fail(xdr.ErrValue)
 	}
-	r.Fixed(5 * 8) // used, rdev, fsid, fileid, atime
-	a.Mtime = time.Unix(int64(r.Uint32()), int64(r.Uint32()))
-	r.Fixed(8) // ctime
+	r.Uint64() // used
+	a.Device, a.FSID, a.FileID = r.Uint64(), r.Uint64(), r.Uint64()
+	a.Atime, a.Mtime, a.Ctime = readTime(r), readTime(r), readTime(r)
 	return a
 }
+
+func readTime(r *xdr.Reader) time.Time { return time.Unix(int64(r.Uint32()), int64(r.Uint32())) }
 
 // readPostOp decodes post_op_attr, which a server may leave out.
 func readPostOp(r *xdr.Reader) (Attr, bool) {

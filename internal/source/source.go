@@ -73,6 +73,9 @@ type Page struct {
 // Anything is the Spec.Source with which a place is first opened, to Identify it.
 const Anything = "?"
 
+// Nobody is the uid and the gid with which a layout has clients read a source.
+const Nobody = 65534
+
 // Source is what every adopted volume can do. All methods are safe for concurrent use, and return when their
 // context ends.
 type Source interface {
@@ -89,9 +92,9 @@ type Source interface {
 // Tree is an export or a folder.
 type Tree interface {
 	Source
-	// List returns a page of a folder, in no order and without "." and "..". It needs only the folder's Path;
+	// ListFolder returns a page of a folder, in no order and without "." and "..". It needs only the folder's Path;
 	// its Handle saves lookups. The first cursor is empty, and none outlives the process.
-	List(ctx context.Context, dir Entry, cursor string) (Page, error)
+	ListFolder(ctx context.Context, dir Entry, cursor string) (Page, error)
 }
 
 // Bucket is a prefix in S3. Its keys are Regular, and have a Path, a Stamp, a Size and the times.

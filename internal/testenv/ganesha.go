@@ -20,10 +20,14 @@ NFS_CORE_PARAM {
 NFSv4 { Graceless = true; RecoveryRoot = /run; }
 NFS_KRB5 { Active_krb5 = false; }
 EXPORT {
-	Export_Id = 1; Path = %q; Protocols = 3; Access_Type = RW; Squash = None; SecType = sys;
+	Export_Id = 1; Path = %q; Protocols = 3; Access_Type = %s; Squash = None; SecType = sys;
 	FSAL { Name = VFS; }
+	%s
 }
 `
+
+// uncached has Ganesha see at once what is changed behind its back.
+const uncached = "Attr_Expiration_Time = 0;\n}\nMDCACHE {\n\tDir_Chunk = 0;"
 
 // Ganesha will not start without registering with rpcbind, which it reaches by a socket in /run.
 // So each gets a /run of its own, and an rpcbind with no network.
@@ -46,10 +50,24 @@ func Ganesha(t testing.TB) string {
 // GaneshaAt is Ganesha listening at the given IP address.
 func GaneshaAt(t testing.TB, ip string) string {
 	t.Helper()
+	return ganesha3(t, ip, "RW", "")
+}
+
+// GaneshaSource is Ganesha for a folder that the test also changes directly, as one that is adopted.
+func GaneshaSource(t testing.TB, readOnly bool) string {
+	t.Helper()
+	if readOnly {
+		return ganesha3(t, loopback, "RO", uncached)
+	}
+	return ganesha3(t, loopback, "RW", uncached)
+}
+
+func ganesha3(t testing.TB, ip, access, more string) string {
+	t.Helper()
 	var nfsPort, mountPort int
 	export := startGanesha(t, func(export string) []byte {
 		nfsPort, mountPort = FreePort(t, ip), FreePort(t, ip)
-		return fmt.Appendf(nil, ganeshaConfig, ip, nfsPort, mountPort, export)
+		return fmt.Appendf(nil, ganeshaConfig, ip, nfsPort, mountPort, export, access, more)
 	})
 	return fmt.Sprintf("nfs://%s%s?mountport=%d", net.JoinHostPort(ip, strconv.Itoa(nfsPort)), export, mountPort)
 }
