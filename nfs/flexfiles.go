@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/xdr"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/data"
@@ -36,6 +37,9 @@ func (c *compound) writeFlexLayout(w *xdr.Writer, copies []namespace.Copy, write
 		w.String(mirror.Handle)
 		// Objects have mode 0640, so a reader gets only the group.
 		switch {
+		case mirror.Adopted():
+			mirror.Owner = source.Nobody
+			writeID(w, source.Nobody)
 		case mirror.Handle == "": // a folder volume: this says from whom to take a descriptor
 			writeID(w, uint32(os.Geteuid()))
 		case write:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -194,7 +195,7 @@ func (c *collector) remove(ctx context.Context, g namespace.Garbage) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
 	defer cancel()
-	return c.member.Volume.Remove(ctx, g.Object)
+	return stored.Remove(ctx, c.member.Volume, g)
 }
 
 // record takes the objects that have been removed off the queue. A crash before that only has them

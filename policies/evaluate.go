@@ -204,6 +204,9 @@ func (f *evaluation) lacksRoom() bool {
 // describe returns a sealed file as the planner sees it. A damaged copy is no copy, and twins are one.
 func (e *Engine) describe(ino *namespace.Inode) plan.File {
 	file := plan.File{ID: uint64(ino.ID), Size: ino.Size, Share: e.volumes.current.Load().shares[ino.ID.Share()]}
+	if stored.Hollow(ino) {
+		return file
+	}
 	if len(ino.Copies) > 0 {
 		file.Size = max(file.Size, 1) // a file that was lost before its size was known is not empty
 	}
@@ -225,6 +228,9 @@ func (e *Engine) describe(ino *namespace.Inode) plan.File {
 
 // goes reports whether a copy of the current version is to be removed.
 func (f *evaluation) goes(p plan.Plan, c namespace.Copy) bool {
+	if stored.Hollow(f.ino) { // it needs no stand-in
+		return f.e.isRetiring(c.Volume) || f.loop.outlook.cluster.Forbids(f.file(), f.objectives, f.pace.waiting, uint32(c.Volume))
+	}
 	// A copy that counts for nothing stays on record, unless its volume is not to come back.
 	void := f.e.isRetiring(c.Volume) && f.loop.outlook.cluster.IsGone(uint32(c.Volume))
 	return void || c.Damaged && f.e.member(c.Volume) != nil || slices.Contains(p.Drop, uint32(c.Volume)) || f.isSpare(c)
@@ -240,7 +246,7 @@ func (f *evaluation) survivors(p plan.Plan) (stay []namespace.Copy, anyGoes bool
 			stay = append(stay, c)
 		}
 	}
-	return stay, anyGoes && (len(stay) > 0 || len(f.ino.Copies) == 0)
+	return stay, anyGoes && (len(stay) > 0 || len(f.ino.Copies) == 0 || stored.Hollow(f.ino))
 }
 
 func (f *evaluation) remove(p plan.Plan) {

@@ -228,7 +228,11 @@ func (e *Engine) reserve(moves []*move, grant *job.Grant) (failed error) {
 // prepare returns the zero Job if the file has changed since the copy was planned.
 func (e *Engine) prepare(tx *namespace.Tx, m *move) (job.Job, namespace.Copy) {
 	if m.isPack() {
-		return e.preparePack(tx, m), m.source
+		j := e.preparePack(tx, m)
+		for i := range j.Members {
+			j.Members[i].Origin = job.OriginOf(object(m.members[i].source))
+		}
+		return j, m.source
 	}
 	ino, source := m.current(&tx.View)
 	from, to := e.member(m.source.Volume), e.member(m.target)
@@ -238,6 +242,7 @@ func (e *Engine) prepare(tx *namespace.Tx, m *move) (job.Job, namespace.Copy) {
 	return job.Job{
 		ID: tx.Reserve(m.target, 1)[0], Path: report.Path(m.path), Size: ino.Size, Checksum: tiers.Checksum(ino.Checksum),
 		From: e.jobVolume(from), Source: source.Object, In: tiers.Extent(source.Extent), To: e.jobVolume(to), Patience: e.patience(m),
+		Origin: job.OriginOf(object(*source)),
 	}, *source
 }
 

@@ -67,7 +67,7 @@ func (e *Engine) volumeStatus(m *tiers.Member, usage namespace.Usage) report.Vol
 	space := capped(m.Spec, health.Space, usage)
 	v := report.Volume{
 		Name: m.Spec.Name, Tier: string(m.Spec.Tier), Host: m.Spec.Host, URL: m.Spec.URL, State: report.Down, Since: health.Since,
-		PausedUntil: health.PausedUntil, Draining: health.Draining, ReadSpeed: e.readSpeed(m),
+		PausedUntil: health.PausedUntil, Draining: health.Draining, ReadSpeed: e.readSpeed(m), Adopted: health.Adopted, TakeOver: health.TakeOver,
 		Copies: usage.Files, Bytes: usage.Bytes, Garbage: usage.Garbage, Total: space.Total, Free: max(space.Free, 0),
 	}
 	switch {

@@ -49,7 +49,7 @@ func (s *search) run(ctx context.Context) ([]victim, error) {
 	for _, m := range s.e.opts.Volumes.All() {
 		for _, share := range s.e.shares {
 			volume := namespace.VolumeID(m.ID)
-			if volume == s.room.volume || share.ID == s.room.share && m.Spec.Tier == s.room.tier {
+			if volume == s.room.volume || share.ID == s.room.share && m.Spec.Tier == s.room.tier && !m.Health().Adopted {
 				if err := s.scan(ctx, share.ID, volume); err != nil {
 					return nil, err
 				}

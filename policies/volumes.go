@@ -144,7 +144,7 @@ func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage, left quota
 func declared(id uint32, spec tiers.Spec) plan.Volume {
 	return plan.Volume{
 		ID: id, Name: spec.Name, Tier: spec.Tier, Host: spec.Host, Labels: spec.Labels,
-		Durability: spec.Durability, Availability: spec.Availability, ReadSpeed: spec.ReadSpeed,
+		Durability: spec.Durability, Availability: spec.Availability, ReadSpeed: spec.ReadSpeed, Adopted: spec.Source != "",
 	}
 }
 

@@ -24,8 +24,8 @@ type Health struct {
 	PausedUntil time.Time
 	// Draining is set while everything is to leave the volume.
 	Draining bool
-	// TakeOver is set if the volume is an adopted source whose files may be deleted.
-	TakeOver bool
+	// Adopted is set for a source, and TakeOver if its files may be deleted.
+	Adopted, TakeOver bool
 	// Since is when Up last changed; at first, when the set started.
 	Since time.Time
 	// Probed says that a first probe has ended.
@@ -42,7 +42,7 @@ type Health struct {
 func (h Health) Paused() bool { return !h.PausedUntil.IsZero() }
 
 // Closed reports whether the volume is to be given no new data.
-func (h Health) Closed() bool { return h.Paused() || h.Draining }
+func (h Health) Closed() bool { return h.Paused() || h.Draining || h.Adopted }
 
 // Member is a volume in a Set.
 type Member struct {
@@ -75,7 +75,7 @@ type probeResult struct {
 
 func newMember(s *Set, id uint32, spec Spec, v Volume) *Member {
 	m := &Member{ID: id, Spec: spec, Volume: v, set: s, host: identify(spec), stop: func() {}, suspected: make(chan struct{}, 1)}
-	m.state.Store(&memberState{Health: Health{Since: s.started}, changed: make(chan struct{})})
+	m.state.Store(&memberState{Health: Health{Since: s.started, Adopted: spec.Source != ""}, changed: make(chan struct{})})
 	return m
 }
 

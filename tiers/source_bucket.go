@@ -127,6 +127,9 @@ func (s *bucketSource) get(ctx context.Context, obj Object, offset, length int64
 	return body, nil
 }
 
+// MayDelete cannot tell without trying.
+func (s *bucketSource) MayDelete(context.Context) error { return nil }
+
 // unlink follows a lookup at once, and has no better way to check the stamp that all services know.
 func (s *bucketSource) unlink(ctx context.Context, path, _ string) error {
 	ctx, cancel := withRequestTimeout(ctx)

@@ -28,7 +28,7 @@ type exportFacts struct {
 	session  *mounted
 	fsid     uint64
 	writable bool
-	noACLs   atomic.Bool
+	noACLs   bool
 }
 
 var _ source.Tree = (*exportSource)(nil)
@@ -108,6 +108,10 @@ func (s *exportSource) factsOf(ctx context.Context, m *mounted) (*exportFacts, e
 		return nil, err
 	}
 	facts := &exportFacts{session: m, fsid: root.FSID, writable: rights != 0}
+	_, err = m.HasACL(ctx, m.Root)
+	if facts.noACLs = errors.Is(err, nfs3.ErrNoACLs); err != nil && !facts.noACLs {
+		return nil, err
+	}
 	s.facts.Store(facts)
 	return facts, nil
 }
@@ -216,6 +220,17 @@ func (s *exportSource) unlink(ctx context.Context, path, stamp string) error {
 		}
 		return m.Remove(ctx, dir, path[i+1:])
 	})
+}
+
+// MayDelete refuses an export that is read-only for this machine.
+func (s *exportSource) MayDelete(ctx context.Context) error {
+	return s.wrap(s.run(ctx, repeatable, func(m *mounted) error {
+		rights, _, err := m.Access(ctx, m.Root, nfs3.MayModify)
+		if err == nil && rights == 0 {
+			err = errors.New("the export needs rw and no_root_squash for this machine")
+		}
+		return err
+	}))
 }
 
 // Expose returns a copy's handle if a layout may name it: if the server lets source.Nobody read the file as

@@ -78,7 +78,7 @@ func (f *exportFacts) describeAll(ctx context.Context, dir nfs3.Handle, path str
 
 // isWhole reports whether the listing has told all that can be known of an entry.
 func (f *exportFacts) isWhole(e nfs3.Entry) bool {
-	return e.Handle != "" && e.Type != 0 && source.Type(e.Type) != source.Symlink && f.noACLs.Load() && f.groupOnly(e.Attr) == 0
+	return e.Handle != "" && e.Type != 0 && source.Type(e.Type) != source.Symlink && f.noACLs && f.groupOnly(e.Attr) == 0
 }
 
 func (f *exportFacts) describe(ctx context.Context, dir nfs3.Handle, e nfs3.Entry) (_ source.Entry, err error) {
@@ -110,14 +110,13 @@ func (f *exportFacts) describe(ctx context.Context, dir nfs3.Handle, e nfs3.Entr
 // acl asks the server. If that does not tell, it tries out the one way in which taking a mode at its word
 // widens access as a rule: with an ACL, the group's bits are only a limit, and the group may have less.
 func (f *exportFacts) acl(ctx context.Context, e nfs3.Entry) (source.ACL, error) {
-	if !f.noACLs.Load() {
+	if !f.noACLs {
 		switch has, err := f.session.HasACL(ctx, e.Handle); {
 		case has:
 			return source.HasACL, err
 		case !errors.Is(err, nfs3.ErrNoACLs):
 			return source.NoACL, err
 		}
-		f.noACLs.Store(true)
 	}
 	want := f.groupOnly(e.Attr)
 	if want == 0 {

@@ -205,6 +205,11 @@ func (f *stampedFile) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// MayDelete refuses a folder that this process cannot write.
+func (s *folderSource) MayDelete(context.Context) error {
+	return s.wrap(s.visit("", func(at spot) error { return unix.Faccessat(at.dir, at.name, unix.W_OK, unix.AT_EACCESS) }))
+}
+
 func (s *folderSource) unlink(_ context.Context, path, stamp string) error {
 	return s.visit(path, func(at spot) error {
 		if _, err := at.check(Object{Origin: Origin{Stamp: stamp}}); err != nil {

@@ -308,7 +308,7 @@ func testTree(t *testing.T, p *adoptedPlace, dir string) {
 			t.Errorf("%d names in %d pages", len(all), pages)
 		}
 	})
-	t.Run("an ACL that gives the group less than the mode shows is noticed", func(t *testing.T) {
+	t.Run("an ACL that gives the group less than the mode shows is not taken for none", func(t *testing.T) {
 		p.put("acl/file", nil)
 		// user::rw-, user:7:r--, group::---, mask::r--, other::---
 		acl := "\x02\x00\x00\x00" + "\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x04\x00\x07\x00\x00\x00" +
@@ -316,7 +316,8 @@ func testTree(t *testing.T, p *adoptedPlace, dir string) {
 		if err := unix.Setxattr(dir+"/acl/file", "system.posix_acl_access", []byte(acl), 0); err != nil {
 			t.Skip("the temporary folder takes no ACL: ", err)
 		}
-		if all, _ := listFolder(t, p, "acl"); all["file"].ACL != source.HasACL {
+		// Ganesha cannot tell, and must not be taken to have said that there is none.
+		if all, _ := listFolder(t, p, "acl"); all["file"].ACL == source.NoACL || p.member.Spec.URL == dir && all["file"].ACL != source.HasACL {
 			t.Errorf("listed %+v", all)
 		}
 	})

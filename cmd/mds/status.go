@@ -76,6 +76,11 @@ func since(f *report.Since) string {
 
 func volumeState(v report.Volume) string {
 	state := v.State
+	if v.TakeOver {
+		state += ", taken over"
+	} else if v.Adopted {
+		state += ", adopted"
+	}
 	if v.Draining {
 		state += ", draining"
 	}

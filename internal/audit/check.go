@@ -176,7 +176,7 @@ func (c *checker) checkFile(ctx context.Context, share namespace.Share, id names
 				return ignoreGone(err)
 			}
 			if stillHolds(now, ino, held.Object) {
-				c.faultf("%s: its copy on %s (object %016x) %s", tree.Name(c.Namespace, share, ino), c.volumes[held.Volume].Name, held.Stored(), fault)
+				c.faultf("%s: its copy on %s (%s) %s", tree.Name(c.Namespace, share, ino), c.volumes[held.Volume].Name, placeOf(held), fault)
 			}
 		}
 	}
@@ -185,6 +185,13 @@ func (c *checker) checkFile(ctx context.Context, share namespace.Share, id names
 	c.result.Files++
 	c.result.Copies += copies
 	return nil
+}
+
+func placeOf(c namespace.Copy) string {
+	if c.Adopted() {
+		return fmt.Sprintf("%q", c.Origin.Path)
+	}
+	return fmt.Sprintf("object %016x", c.Stored())
 }
 
 // ignoreGone lets a file be deleted meanwhile. View.Check has reported one that cannot be decoded.
@@ -217,6 +224,8 @@ func (c *checker) checkCopy(ctx context.Context, held namespace.Copy, size int64
 		return ""
 	case held.Damaged:
 		return "is marked as damaged"
+	case errors.Is(err, tiers.ErrNotFound) && held.Adopted():
+		return "was changed or removed there; run `mds adopt` again"
 	case errors.Is(err, tiers.ErrNotFound):
 		return "is missing"
 	case err != nil:

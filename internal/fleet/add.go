@@ -170,6 +170,9 @@ func (f *Fleet) Replace(ctx context.Context, selector string) (report.Change, er
 	}
 	var specs []tiers.Spec
 	for _, v := range old {
+		if specOf(v).Source != "" {
+			return report.Change{}, report.BadInput("volume %s is an adopted source, and has no disk to replace; remove it, and adopt again", v.Name)
+		}
 		if f.member(v.ID) == nil {
 			return report.Change{}, report.BadInput("volume %s is not in the configuration; put it back first", v.Name)
 		}

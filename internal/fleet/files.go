@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 )
@@ -46,6 +47,7 @@ func (l leaving) stranded(ino *namespace.Inode) string {
 	for version := range ino.Versions() {
 		switch {
 		case !slices.ContainsFunc(version.Copies, l.goes) || slices.ContainsFunc(version.Copies, l.stays):
+		case version == &ino.Contents && stored.Hollow(ino):
 		case version != &ino.Contents:
 			return "the only good copy of its last safe version is there"
 		case ino.Intent != nil:
@@ -82,7 +84,7 @@ func (l leaving) unshed(ino *namespace.Inode) string {
 func (l leaving) dependent(ino *namespace.Inode) string {
 	remains := func(c namespace.Copy) bool { return l.stays(c) && !l.f.member(c.Volume).Health().Paused() }
 	switch {
-	case !slices.ContainsFunc(ino.Copies, l.goes) || slices.ContainsFunc(ino.Copies, remains):
+	case !slices.ContainsFunc(ino.Copies, l.goes) || slices.ContainsFunc(ino.Copies, remains) || stored.Hollow(ino):
 		return ""
 	case ino.Intent != nil:
 		return openThere

@@ -44,7 +44,11 @@ func (f *Fleet) Remove(ctx context.Context, selector string) (report.Change, err
 		if v.StillListed {
 			result.Notes = append(result.Notes, fmt.Sprintf("take %s out of the configuration file, where it is now ignored", v.Name))
 		}
-		if !f.clean(ctx, f.member(v.ID), reachable[v.ID]) {
+		switch clean := f.clean(ctx, f.member(v.ID), reachable[v.ID]); {
+		case clean:
+		case v.TakeOver:
+			result.Notes = append(result.Notes, fmt.Sprintf("%s may still hold files that were to be deleted", v.Name))
+		case specOf(v).Source == "":
 			result.Notes = append(result.Notes, fmt.Sprintf("%s could not be cleaned, and may still hold data in its objects folder", v.Name))
 		}
 	}
@@ -146,7 +150,8 @@ func (l leaving) shed(ctx context.Context, seen *namespace.Inode) error {
 	_, err := l.f.ns.Change(seen.ID, func(tx *namespace.Tx, ino *namespace.Inode) error {
 		for version := range ino.Versions() {
 			had := len(version.Copies)
-			if slices.ContainsFunc(version.Copies, func(c namespace.Copy) bool { return present[c.Object] && l.stays(c) }) {
+			if version == &ino.Contents && stored.Hollow(ino) ||
+				slices.ContainsFunc(version.Copies, func(c namespace.Copy) bool { return present[c.Object] && l.stays(c) }) {
 				version.Copies = slices.DeleteFunc(version.Copies, func(c namespace.Copy) bool { return l.volumes[c.Volume] })
 			}
 			if version == &ino.Contents && len(version.Copies) < had {
@@ -178,7 +183,7 @@ func (f *Fleet) clean(ctx context.Context, m *tiers.Member, reachable bool) bool
 		}
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute) // a recall may take a client's whole lease
 		defer cancel()
-		if g.File != 0 && f.opts.Clients.Recall(ctx, g.File) != nil || m.Volume.Remove(ctx, g.Object) != nil {
+		if g.File != 0 && f.opts.Clients.Recall(ctx, g.File) != nil || stored.Remove(ctx, m.Volume, g) != nil {
 			failed.Store(true)
 		}
 	})

@@ -90,7 +90,8 @@ func (f *Fleet) evacuate(ctx context.Context, evacuations map[namespace.VolumeID
 
 // occupied finds the closed volumes on which files are open for writing.
 func (f *Fleet) occupied() (map[namespace.VolumeID]bool, error) {
-	if !slices.ContainsFunc(f.opts.Volumes.All(), func(m *tiers.Member) bool { return m.Health().Closed() && m.Health().Up }) {
+	closed := func(m *tiers.Member) bool { h := m.Health(); return h.Closed() && h.Up && !h.Adopted }
+	if !slices.ContainsFunc(f.opts.Volumes.All(), closed) {
 		return nil, nil
 	}
 	occupied := make(map[namespace.VolumeID]bool)

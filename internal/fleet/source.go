@@ -8,6 +8,7 @@ import (
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/source"
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -22,6 +23,11 @@ func (f *Fleet) AddSource(ctx context.Context, item []byte, takeOver bool) (*tie
 	if err != nil {
 		return nil, err
 	}
+	if takeOver && (m == nil || !m.Health().TakeOver) {
+		if err := f.mayDelete(ctx, spec); err != nil {
+			return nil, report.BadInput("%s cannot be taken over: %w", spec.URL, err)
+		}
+	}
 	if m == nil {
 		if m, err = f.joinSource(ctx, spec); err != nil {
 			return nil, err
@@ -31,6 +37,20 @@ func (f *Fleet) AddSource(ctx context.Context, item []byte, takeOver bool) (*tie
 		err = f.SetTakeOver(namespace.VolumeID(m.ID), true)
 	}
 	return m, err
+}
+
+func (f *Fleet) mayDelete(ctx context.Context, spec tiers.Spec) error {
+	v, err := f.opts.Open(spec, tiers.Marker{})
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
+	defer cancel()
+	if s, ok := v.(stored.Source); ok {
+		return s.MayDelete(ctx)
+	}
+	return nil
 }
 
 // SetTakeOver allows or forbids deleting files from a source. Forbidding it also spares those that are queued.
@@ -68,6 +88,9 @@ func (f *Fleet) describeSource(ctx context.Context, item []byte) (tiers.Spec, *t
 		return tiers.Spec{}, nil, report.BadInput("that url stands for %d places; adopt one at a time", len(specs))
 	}
 	spec := specs[0]
+	if spec.Capacity != 0 || spec.HighWater != 0 {
+		return spec, nil, report.BadInput("a source takes no new data, so it has no capacity and no high_water")
+	}
 	for _, m := range f.opts.Volumes.All() {
 		if m.Spec.Source == "" || placeOf(m.Spec) != placeOf(spec) {
 			continue

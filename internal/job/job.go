@@ -71,7 +71,9 @@ type Job struct {
 	From   Volume `json:"from"`
 	Source uint64 `json:"source"`
 	// In is set if the source is a member of a pack.
-	In       tiers.Extent   `json:"in,omitzero" required:"false"`
+	In tiers.Extent `json:"in,omitzero" required:"false"`
+	// Origin is set if it is a file in an adopted source.
+	Origin   *Origin        `json:"origin,omitempty"`
 	To       Volume         `json:"to"`
 	Size     int64          `json:"size"`
 	Checksum tiers.Checksum `json:"checksum"`
@@ -92,6 +94,7 @@ type Member struct {
 	Path     []byte         `json:"path"`
 	Source   uint64         `json:"source"`
 	In       tiers.Extent   `json:"in,omitzero" required:"false"`
+	Origin   *Origin        `json:"origin,omitempty"`
 	Size     int64          `json:"size"`
 	Checksum tiers.Checksum `json:"checksum"`
 	Mode     uint32         `json:"mode"`

@@ -13,7 +13,7 @@ func (m *Mover) pack(t *task, transfer tiers.Transfer, result *job.Result) error
 	files := make([]tiers.PackFile, len(t.Members))
 	for i, f := range t.Members {
 		files[i] = tiers.PackFile{
-			Source: tiers.Object{ID: f.Source, In: f.In}, Size: f.Size, Want: f.Checksum,
+			Source: f.Origin.Object(f.Source, f.In), Size: f.Size, Want: f.Checksum,
 			Path: string(f.Path), Mode: f.Mode, UID: f.UID, GID: f.GID, Mtime: time.Unix(f.Mtime, 0),
 		}
 	}

@@ -47,7 +47,7 @@ func (m *Mover) copy(t *task, result *job.Result) error {
 		return err
 	}
 	transfer := tiers.Transfer{
-		From: from, Source: tiers.Object{ID: t.Source, In: t.In}, To: to, Target: t.ID, Size: t.Size, Want: t.Checksum,
+		From: from, Source: t.Origin.Object(t.Source, t.In), To: to, Target: t.ID, Size: t.Size, Want: t.Checksum,
 		Progress: func(done int64) { m.ledger.advance(t, done) }, Pace: m.pacer(t), Patience: t.Patience,
 	}
 	if len(t.Members) > 0 {

@@ -92,6 +92,7 @@ var ErrNoACLs = errors.New("the server does not serve ACLs")
 // HasACL reports whether a file has a POSIX ACL that says more than its mode, or a default one. It asks by
 // NFSACL, the side protocol of Linux and Solaris, which has no RFC.
 func (s *Session) HasACL(ctx context.Context, h Handle) (has bool, err error) {
+	var count uint32
 	const (
 		program, procGetACL       = 100227, 1
 		entriesAndBothCounts      = 1 | 2 | 8
@@ -108,7 +109,8 @@ func (s *Session) HasACL(ctx context.Context, h Handle) (has bool, err error) {
 		Result: func(r *xdr.Reader) {
 			readPostOp(r)
 			r.Uint32() // what is answered
-			count, rights := r.Uint32(), make(map[uint32]uint32, plainEntries)
+			rights := make(map[uint32]uint32, plainEntries)
+			count = r.Uint32()
 			for range r.Count(mostEntries) {
 				kind, _ := r.Uint32(), r.Uint32()
 				rights[kind] = r.Uint32()
@@ -117,7 +119,9 @@ func (s *Session) HasACL(ctx context.Context, h Handle) (has bool, err error) {
 			has = r.Uint32() > 0 || count > plainEntries || hasMask && masked != rights[owningGroup]
 		},
 	})
-	if refusal, _ := errors.AsType[*rpc.RefusedError](err); refusal != nil && refusal.Status != rpc.SystemError || errors.Is(err, errNotSupported) {
+	// A server that knows gives even a plain mode as entries. Ganesha gives none, whatever the file has.
+	refusal, _ := errors.AsType[*rpc.RefusedError](err)
+	if err == nil && count == 0 && !has || errors.Is(err, errNotSupported) || refusal != nil && refusal.Status != rpc.SystemError {
 		return false, ErrNoACLs
 	}
 	if err != nil {

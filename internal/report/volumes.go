@@ -26,6 +26,8 @@ type Volume struct {
 	Total       int64     `json:"total_bytes" doc:"Zero if the volume has no limit"`
 	Free        int64     `json:"free_bytes"`
 	ReadSpeed   int64     `json:"read_speed,omitempty" doc:"In bytes per second, as declared or measured"`
+	Adopted     bool      `json:"adopted,omitempty" doc:"It is a source that was adopted in place, and takes no new data"`
+	TakeOver    bool      `json:"take_over,omitempty" doc:"Files are deleted from the source once they have left it"`
 }
 
 // Host is a machine that has volumes. It is up if any of them is.

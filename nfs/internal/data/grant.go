@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/tiers"
@@ -49,7 +50,9 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 			return ErrNoLayoutNow
 		}
 		nearest := sources[0]
-		sources = slices.DeleteFunc(sources, func(s source) bool { return s.Packed() || !s.volume.openTo(who) })
+		sources = slices.DeleteFunc(sources, func(s source) bool {
+			return s.Packed() || !s.volume.openTo(who) && !m.mayExpose(ino, s, who)
+		})
 		switch {
 		case len(sources) == 0 && nearest.volume.writable != nil && !nearest.Packed():
 			return ErrNoLayout
@@ -97,6 +100,9 @@ func (m *Manager) routeFailures(copies []namespace.Copy) (sum int) {
 
 // vouch checks a copy whose owner is unknown, or that a client has had trouble with.
 func (m *Manager) vouch(f *file, ino *namespace.Inode, s *source) error {
+	if s.Adopted() {
+		return m.expose(ino, s)
+	}
 	if !m.takeSuspicion(f, s.Volume) && (s.volume.direct == nil || s.Owner != 0 && s.Handle != "") {
 		return nil
 	}
@@ -176,7 +182,7 @@ func (m *Manager) prepare(t *target, who Actor) error {
 
 // Lost reports whether every copy of a file is lost or damaged.
 func (m *Manager) Lost(ino *namespace.Inode) bool {
-	return len(ino.Copies) > 0 && !slices.ContainsFunc(ino.Copies, func(c namespace.Copy) bool {
+	return len(ino.Copies) > 0 && !stored.Hollow(ino) && !slices.ContainsFunc(ino.Copies, func(c namespace.Copy) bool {
 		_, err := m.reach(c)
 		return !errors.Is(err, ErrLost)
 	})

@@ -55,7 +55,7 @@ func (m *Manager) readAt(s source, p []byte, offset, size int64) (n int, err err
 		return m.readPacked(s, p, offset)
 	}
 	fetch := m.fetcher(s.volume, object(s.Copy))
-	if s.volume.writable == nil {
+	if s.volume.slow {
 		return m.ahead.read(s.Object, size, fetch, p, offset)
 	}
 	return fetch(p, offset)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/nfs/internal/state"
@@ -101,7 +102,7 @@ func (m *Manager) open(f *file, w writing) error {
 	if err != nil || ino.Intent != nil {
 		return err
 	}
-	if len(ino.Copies) == 0 {
+	if len(ino.Copies) == 0 || stored.Hollow(ino) {
 		return m.openEmpty(f, ino, w.Actor)
 	}
 	sources, err := m.sources(ino.Copies, w.Actor)

@@ -99,7 +99,7 @@ func (m *Manager) duplicate(from source, size int64, want uint64, p placement) (
 // writerTicks is how long a copy that was brought back is kept for its writer.
 const writerTicks = 60
 
-// bringBack gives a sealed file that is only in S3, in packs or on closed volumes a copy that can be written.
+// bringBack gives a sealed file that is only in S3, in packs, in a source or on closed volumes a copy that can be written.
 func (m *Manager) bringBack(id namespace.ID, who Actor) error {
 	ino, err := m.ns.Inode(id)
 	if err != nil || ino.Intent != nil || len(ino.Copies) == 0 {

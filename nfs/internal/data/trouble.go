@@ -48,6 +48,7 @@ type Fault struct {
 // Report takes in the faults that a client has met with a layout, and whether it has now returned
 // that. A report changes no record. It only makes the next grant look for itself.
 func (m *Manager) Report(c *state.Client, id namespace.ID, faults []Fault, returned bool) {
+	m.detour(c, faults)
 	f := m.acquire(id)
 	defer m.release(f)
 	m.note(func() {

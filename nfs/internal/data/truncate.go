@@ -146,5 +146,5 @@ func (m *Manager) overwrite(f *file, who Actor) error {
 
 func (m *Manager) onNVMe(c namespace.Copy) bool {
 	member := m.opts.Volumes.Get(uint32(c.Volume))
-	return member != nil && member.Spec.Tier == tiers.NVMe
+	return member != nil && member.Spec.Tier == tiers.NVMe && !c.Adopted()
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	adopted "github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/later"
@@ -26,15 +27,18 @@ type volume struct {
 
 	*tiers.Member
 	id       namespace.VolumeID
-	writable tiers.Writable // nil for S3
+	writable tiers.Writable // nil for S3, and for a source
 	direct   tiers.Direct   // nil unless layouts can name it
+	export   stored.Export  // nil unless it is a source that layouts can name
+	slow     bool           // it is in S3
 	local    bool           // it is a folder
 	seals    chan struct{}
 
 	// Manager.mu guards the rest.
-	ctx    context.Context // ends when the volume goes down, and with it every call under way
-	cancel context.CancelFunc
-	pools  map[namespace.ShareID]*pool
+	ctx     context.Context // ends when the volume goes down, and with it every call under way
+	cancel  context.CancelFunc
+	pools   map[namespace.ShareID]*pool
+	detours map[uint64]time.Time // by client: until when it is given no layout on a source
 }
 
 // volume returns nil for a volume that is no longer configured.
@@ -51,6 +55,11 @@ func (m *Manager) volume(id namespace.VolumeID) *volume {
 	v := &volume{Member: member, id: id, seals: make(chan struct{}, parallelSeals), pools: make(map[namespace.ShareID]*pool)}
 	v.writable, _ = member.Volume.(tiers.Writable)
 	v.direct, _ = member.Volume.(tiers.Direct)
+	v.export, _ = member.Volume.(stored.Export)
+	if v.detours = make(map[uint64]time.Time); v.writable == nil {
+		_, isTree := member.Volume.(adopted.Tree)
+		v.slow = !isTree
+	}
 	_, v.local = member.Volume.(tiers.Sparse)
 	v.ctx, v.cancel = context.WithCancel(m.ctx)
 	m.volumes[id] = v
@@ -173,7 +182,7 @@ func (m *Manager) home(host string) *tiers.Member {
 		m.homes, m.homesOf = make(map[string]*tiers.Member), all
 		for _, member := range all {
 			best := m.homes[member.Spec.Host]
-			if member.Spec.Host != "" && (best == nil || best.Health().Lost || !member.Health().Lost && member.Spec.Tier.Rank() < best.Spec.Tier.Rank()) {
+			if member.Spec.Host != "" && member.Spec.Source == "" && (best == nil || best.Health().Lost || !member.Health().Lost && member.Spec.Tier.Rank() < best.Spec.Tier.Rank()) {
 				m.homes[member.Spec.Host] = member
 			}
 		}
@@ -256,10 +265,14 @@ func (a Actor) tieBreak(object uint64) uint64 {
 // Endpoint returns where clients reach a volume.
 func (m *Manager) Endpoint(id namespace.VolumeID) (tiers.Endpoint, bool) {
 	v := m.volume(id)
-	if v == nil || v.direct == nil {
-		return tiers.Endpoint{}, false
+	var endpoint tiers.Endpoint
+	switch {
+	case v == nil:
+	case v.direct != nil:
+		endpoint = v.direct.Endpoint()
+	case v.export != nil:
+		endpoint = v.export.Endpoint()
 	}
-	endpoint := v.direct.Endpoint()
 	return endpoint, len(endpoint.Addresses) > 0
 }
 

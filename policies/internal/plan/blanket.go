@@ -9,13 +9,14 @@ import (
 // blanket asks for a copy on every host of a pool, apart from the hosts that are Gone.
 type blanket placement
 
-func notGone(v *volume) bool { return v.State != Gone }
+// mayServe reports whether a volume can be given a copy, now or when it is back.
+func mayServe(v *volume) bool { return v.State != Gone && !v.Adopted }
 
 func (p *planner) addBlankets(objs []*objectives.Objective) {
 	for _, o := range objs {
 		for _, s := range slices.Concat(o.PlaceOnEvery, filter(o.PlaceOn, objectives.Selector.IsReaders)) {
 			pl := placement{o.Name, s.String(), s.IsWriter(), p.cluster.resolve(s, p.file)}
-			if s.IsReaders() || slices.ContainsFunc(pl.pool.members, notGone) {
+			if s.IsReaders() || slices.ContainsFunc(pl.pool.members, mayServe) {
 				p.blankets = append(p.blankets, blanket(pl))
 			} else {
 				p.placements = append(p.placements, pl) // so that no host at all is not taken for success
@@ -32,12 +33,12 @@ func (b blanket) lacking(copies []*volume) []group {
 			served[v.domain] = true
 		}
 	}
-	return filter(b.pool.hosts(), func(host group) bool { return !served[host[0].domain] && slices.ContainsFunc(host, notGone) })
+	return filter(b.pool.hosts(), func(host group) bool { return !served[host[0].domain] && slices.ContainsFunc(host, mayServe) })
 }
 
 func (p *planner) awaitsHost(b blanket) bool {
 	return slices.ContainsFunc(b.lacking(filter(p.counted, p.bans.allow)), func(host group) bool {
-		return slices.ContainsFunc(host, p.bans.allow)
+		return slices.ContainsFunc(host, p.welcome)
 	})
 }
 

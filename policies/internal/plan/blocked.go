@@ -22,7 +22,7 @@ func (p *planner) whyKeep(v *volume, rest []*volume) string {
 	}
 	for _, pl := range slices.Concat(p.placements, p.hostPlacements(v)) {
 		// A placement that only prohibited volumes could meet has lost to the prohibition.
-		possible := func(o *volume) bool { return o.State != Gone && p.bans.allow(o) }
+		possible := func(o *volume) bool { return o.State != Gone && p.welcome(o) }
 		if pl.pool.has(v) && !pl.metBy(rest) && slices.ContainsFunc(pl.pool.members, possible) {
 			return fmt.Sprintf("%q asks for a copy on %s, and there is no other yet", pl.objective, pl.what)
 		}
@@ -86,7 +86,7 @@ func (p *planner) whyNoHome() string {
 
 func (p *planner) blockNeed(n need) {
 	why := "no other volume would add to that"
-	if useful := filter(p.cluster.all.members, func(v *volume) bool { return !p.bans.bar(v) && n.gain(p.relied, v) > 0 }); len(useful) > 0 {
+	if useful := filter(p.cluster.all.members, func(v *volume) bool { return !p.bans.bar(v) && !v.Adopted && n.gain(p.relied, v) > 0 }); len(useful) > 0 {
 		why = p.unavailable(useful)
 	}
 	if n.worth != nil {
@@ -121,6 +121,7 @@ func (p *planner) unavailable(volumes []*volume) string {
 		}
 		volumes = filter(volumes, func(v *volume) bool { return !is(v) })
 	}
+	describe(func(v *volume) bool { return v.State == Up && v.Adopted }, " is adopted, and takes no new data", " are adopted, and take no new data")
 	describe(func(v *volume) bool { return v.State == Up && v.Paused }, " is paused", " are paused")
 	describe(func(v *volume) bool { return v.State == Up && !v.fitsWell(p.file.Size) }, " has no room", " have no room")
 	describe(func(v *volume) bool { return v.State == Up }, " is beyond the share's quota", " are beyond the share's quota")

@@ -51,6 +51,8 @@ type Volume struct {
 	State    State
 	// A Paused volume may go away for a time, and all is to leave a Draining one. Neither takes new data.
 	Paused, Draining bool
+	// Adopted is set for a source. Its copies count, and it is never given one.
+	Adopted bool
 }
 
 // quality is something that is counted in nines.

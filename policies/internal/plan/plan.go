@@ -92,6 +92,12 @@ func (c *Cluster) Meets(f File, o *objectives.Objective) bool {
 	return f.empty() || p.aligned()
 }
 
+// Forbids reports whether a file may have no copy on a volume, leaving aside the objectives that wait for their time.
+func (c *Cluster) Forbids(f File, objs, waiting []*objectives.Objective, id uint32) bool {
+	objs = filter(objs, func(o *objectives.Objective) bool { return !slices.Contains(waiting, o) })
+	return c.byID[id] != nil && c.bans(objs, f).forbid(c.byID[id])
+}
+
 // Safe is the Safe of the file's plan, under any objectives.
 func (c *Cluster) Safe(f File) bool { return f.empty() || safe(c.appendCounted(nil, f.Copies)) }
 
@@ -139,12 +145,15 @@ func (p *planner) aligned() bool {
 func (p *planner) wantsCopy() bool {
 	awaits := func(in *pool) bool {
 		serves := func(v *volume) bool { return in.has(v) && p.bans.allow(v) }
-		return !slices.ContainsFunc(p.counted, serves) && slices.ContainsFunc(in.members, p.bans.allow)
+		return !slices.ContainsFunc(p.counted, serves) && slices.ContainsFunc(in.members, p.welcome)
 	}
 	return len(p.future) > len(p.counted) || awaits(p.cluster.candidates(p.bans)) ||
 		slices.ContainsFunc(p.placements, func(pl placement) bool { return awaits(pl.pool) }) ||
 		slices.ContainsFunc(p.blankets, p.awaitsHost)
 }
+
+// welcome reports whether a new copy could ever be made on v, within the prohibitions.
+func (p *planner) welcome(v *volume) bool { return !v.Adopted && p.bans.allow(v) }
 
 // add chooses new copies. It first tries to meet everything with allowed volumes alone, which is
 // what lets prohibited copies go later.
@@ -230,7 +239,7 @@ func (p *planner) addOne(groups []group, suits func(*volume) bool) bool {
 
 // takes reports whether a volume that is Up could be given a copy.
 func (p *planner) takes(v *volume) bool {
-	return v.open() && v.fitsWell(p.file.Size) && (p.overQuota || p.file.Share.has(v.Tier, p.spent[v.Tier.Rank()]+p.file.Size))
+	return v.open() && !v.Adopted && v.fitsWell(p.file.Size) && (p.overQuota || p.file.Share.has(v.Tier, p.spent[v.Tier.Rank()]+p.file.Size))
 }
 
 func (p *planner) addCopy(v *volume) {

@@ -44,13 +44,14 @@ func Review(set *objectives.Set, volumes []Volume) (warnings []string) {
 }
 
 // obstacle says what keeps a file from meeting the objectives. It tries the first and the last
-// writer, so that what goes wrong on one host alone is not held against them.
+// writer, so that what goes wrong on one host alone is not held against them, and each source.
 func (c *Cluster) obstacle(objs ...*objectives.Objective) (why string) {
 	starts := filter(c.all.members, func(v *volume) bool { return v.Tier == tiers.NVMe })
 	if len(starts) == 0 {
 		starts = c.all.members
 	}
-	for _, v := range []*volume{starts[len(starts)-1], starts[0]} {
+	sources := filter(c.all.members, func(v *volume) bool { return v.Adopted })
+	for _, v := range append(sources, starts[len(starts)-1], starts[0]) {
 		end := c.Forecast(File{Size: 1, Writer: v.Host, Readers: []string{v.Host}, Copies: []uint32{v.ID}}, objs).Plan
 		if end.Aligned {
 			return ""
