@@ -32,6 +32,7 @@ type Config struct {
 	Objectives string
 
 	NFS    NFS
+	NFS3   NFS3
 	API    API
 	Mover  Mover
 	Backup Backup
@@ -58,6 +59,9 @@ type NFS struct {
 	// DelegateTimes lets a file's writer keep its times for as long as it has a delegation.
 	DelegateTimes bool
 }
+
+// NFS3 configures the NFSv3 gateway, which is off if Listen is empty.
+type NFS3 struct{ Listen string }
 
 // IDRange runs from First to Last, both included.
 type IDRange struct{ First, Last uint32 }

@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	nfsPort = "2049"
-	apiPort = "7049"
-	maxJobs = 1024
+	nfsPort  = "2049"
+	nfs3Port = "2050"
+	apiPort  = "7049"
+	maxJobs  = 1024
 )
 
 type parser struct {
@@ -75,7 +76,8 @@ func (p *parser) keys() yamlfile.Keys {
 			"owner_ids":      yamlfile.Into(&c.NFS.OwnerIDs, parseIDRange),
 			"delegate_times": yamlfile.Into(&c.NFS.DelegateTimes, yamlfile.Bool),
 		}),
-		"api": section(yamlfile.Keys{"listen": p.listen(&c.API.Listen, apiPort)}),
+		"nfs3": section(yamlfile.Keys{"listen": p.listen(&c.NFS3.Listen, nfs3Port)}, "listen"),
+		"api":  section(yamlfile.Keys{"listen": p.listen(&c.API.Listen, apiPort)}),
 		"mover": section(yamlfile.Keys{
 			"enabled": yamlfile.Into(&c.Mover.Enabled, yamlfile.Bool),
 			"jobs":    yamlfile.Into(&c.Mover.Jobs, yamlfile.Int(1, maxJobs)),
@@ -89,7 +91,7 @@ func (p *parser) keys() yamlfile.Keys {
 		"shares":       each(p.share),
 		"volumes":      each(p.volume),
 
-		"nfs3": nil, "s3": nil,
+		"s3": nil,
 	}
 }
 

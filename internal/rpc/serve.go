@@ -20,6 +20,7 @@ const MaxConnsPerPeer = 1024
 // Request is a call from the peer. Args and its slices are valid until the handler returns.
 type Request struct {
 	Conn                        *Conn
+	XID                         uint32 // the same in a call that is sent again
 	Program, Version, Procedure uint32
 	Cred                        Cred
 	Args                        *xdr.Reader
@@ -50,7 +51,7 @@ func (c *Conn) serve(record []byte) {
 func (c *Conn) answer(record []byte, w *xdr.Writer) {
 	r := xdr.NewReader(record)
 	xid, _, version := r.Uint32(), r.Uint32(), r.Uint32()
-	req := Request{Conn: c, Program: r.Uint32(), Version: r.Uint32(), Procedure: r.Uint32(), Args: r, Size: len(record)}
+	req := Request{Conn: c, XID: xid, Program: r.Uint32(), Version: r.Uint32(), Procedure: r.Uint32(), Args: r, Size: len(record)}
 	header := func(words ...uint32) {
 		w.Placeholder()
 		w.Uint32(xid)

@@ -60,6 +60,7 @@ type Server struct {
 	NFS       *nfs.Server
 	// NFSAddr and APIAddr are where it listens.
 	NFSAddr, APIAddr net.Addr
+	NFS3Addr         net.Addr // nil if that gateway is off
 	Token            string
 
 	opts   Options
@@ -140,6 +141,10 @@ func (s *Server) start() error {
 	if err != nil {
 		return err
 	}
+	startNFS3, err := s.listenNFS3()
+	if err != nil {
+		return err
+	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
 	for _, step := range []func() error{s.openNamespace, s.succeed, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS} {
 		if err := step(); err != nil {
@@ -152,6 +157,7 @@ func (s *Server) start() error {
 	s.run("nfs", func(ctx context.Context) error { return s.NFS.Serve(ctx, nfsListener) })
 	s.Start(s.NFS)
 	s.onClose(s.Engine.Close)
+	startNFS3()
 	if s.config.Mover.Enabled {
 		s.run("mover", s.newMover().Run)
 		s.run("bypass", s.lendDescriptors)

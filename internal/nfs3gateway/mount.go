@@ -1,0 +1,77 @@
+package nfs3gateway
+
+import (
+	"path"
+	"strings"
+
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/rpc"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// The procedures of MOUNT (section 5.2).
+const (
+	procMount = iota + 1
+	procDump
+	procUnmount
+	procUnmountAll
+	procExport
+)
+
+const maxMountPath = 1024
+
+// serveMount keeps no list of who has mounted: every later call is checked by itself.
+func (c *call) serveMount(number uint32) rpc.Status {
+	switch number {
+	case procMount:
+		return c.serve(procedure{run: (*call).mount})
+	case procExport:
+		for _, share := range c.user.Shares() {
+			c.w.Bool(true)
+			c.w.String("/" + share.Name)
+			c.w.Bool(false) // who else may mount it is not told
+		}
+		c.w.Bool(false)
+	case procDump:
+		c.w.Bool(false)
+	case procUnmount, procUnmountAll:
+	default:
+		return rpc.ProcedureUnavailable
+	}
+	return rpc.Success
+}
+
+func (c *call) mount() error {
+	folder := path.Clean("/" + c.r.String(maxMountPath))
+	if err := c.decoded(); err != nil {
+		return err
+	}
+	id, err := c.walk(folder)
+	if err != nil {
+		return err
+	}
+	return c.forward(mountProgram, procMount, []byte(folder), &view{call: c, id: id})
+}
+
+// walk finds a share or a folder in one.
+func (c *call) walk(folder string) (namespace.ID, error) {
+	names := strings.Split(folder[1:], "/")
+	if names[0] == "" {
+		return 0, nfs4.ErrNoEnt
+	}
+	share, _, err := c.user.Enter(names[0])
+	if err != nil {
+		return 0, err
+	}
+	id := share.ID.Root()
+	for _, name := range names[1:] {
+		ino, err := c.find(namespace.Place{Dir: id, Name: name})
+		if err != nil {
+			return 0, err
+		}
+		if id = ino.ID; ino.Type != namespace.Dir {
+			return 0, nfs4.ErrNotDir
+		}
+	}
+	return id, nil
+}
