@@ -4,7 +4,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/testenv"
@@ -41,4 +43,27 @@ func TestOnPostgres(t *testing.T) {
 			}
 		})
 	}
+	t.Run("outage", func(t *testing.T) { outlastsOutage(t, pg) })
+}
+
+// outlastsOutage keeps the database away for longer than a client's lease.
+func outlastsOutage(t *testing.T, pg *testenv.PostgresServer) {
+	const lease = 2 * time.Second
+	c := newCluster(t, lease).onPostgres(pg)
+	c.must(c.start())
+	c.await(c.volumesDown)
+	cl := c.mount("gpu1")
+	f, err := cl.Open(c.ctx, "a", os.O_RDWR|os.O_CREATE, 0o644)
+	c.must(err)
+	c.must(f.WriteAt(c.ctx, []byte("before"), 0))
+	pg.Crash()
+	time.Sleep(5 * lease / 2) // the length of the fault
+	pg.Start()
+	c.must(f.WriteAt(c.ctx, []byte(" and after"), 6))
+	c.must(f.Close(c.ctx))
+	c.holds(cl, "a", []byte("before and after"))
+	if strings.Contains(c.log.String(), "its lease lapsed") {
+		t.Error("the client lost its state")
+	}
+	c.finish()
 }

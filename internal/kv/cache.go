@@ -53,6 +53,7 @@ func (c *cache) after(l *layer) *cache {
 			next.size -= old.size()
 			for _, p := range old.merge(&changes) {
 				next.insert(p)
+				next.joinIfEmpty(p)
 			}
 		}
 	}
@@ -96,6 +97,21 @@ func (c *cache) insert(p *page) {
 	p.used.Store(true)
 	c.pages.Set(p)
 	c.size += p.size()
+}
+
+// joinIfEmpty gives an empty page's range to the page that ends where it starts. The head of a queue would
+// otherwise be ever more pages for each scan to step over.
+func (c *cache) joinIfEmpty(p *page) {
+	if len(p.rows) > 0 {
+		return
+	}
+	c.pages.Delete(p)
+	c.size -= p.size()
+	if before := c.preceding(p.table, p.low); before != nil && bytes.Equal(before.high, p.low) {
+		c.size -= before.size()
+		p = &page{table: p.table, low: before.low, high: p.high, data: before.data, rows: before.rows}
+	}
+	c.insert(p)
 }
 
 // evict goes round the pages, and drops those that were not used since it last came by.

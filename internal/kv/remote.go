@@ -35,7 +35,7 @@ type Source interface {
 }
 
 // Database is a log of commits and the rows that older commits have left, across a network. It has
-// one user at a time. Its methods wait out what will pass, so any error but ErrFull is for good.
+// one user at a time. Its methods wait out what will pass, so any error is for good.
 type Database interface {
 	Source
 	// Hold returns once it is certain that nobody else has written to the database.

@@ -49,7 +49,7 @@ func (w *witness) admit(st postgres.Standing) error {
 	case st.State == postgres.Moved:
 		return errors.New("the metadata has left this database; where `mds migrate bbolt` ran, let that finish and take `store` out of the configuration")
 	case st.Committed < w.seen:
-		return fmt.Errorf("it has %d commits, and had %d: %w", st.Committed, w.seen, postgres.ErrRewound)
+		return fmt.Errorf("its last commit is %d, and was %d: %w", st.Committed, w.seen, postgres.ErrRewound)
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func batchOf(changes iter.Seq[kv.Row]) *pgx.Batch {
 // Read implements kv.Database.
 func (s *Seat) Read(table kv.Table, key []byte, rows int) (run kv.Run, err error) {
 	err = s.retry(s.reads, s.patience(), func(ctx context.Context, conn *pgx.Conn) (err error) {
-		run, err = read(ctx, conn, table, key, rows)
+		run, err = read(ctx, conn, s.checkpointed.Load(), table, key, rows)
 		return err
 	})
 	if err != nil {
@@ -106,16 +106,26 @@ func (s *Seat) Read(table kv.Table, key []byte, rows int) (run kv.Run, err error
 }
 
 // read looks back a little as well, so that the run has the whole gap in which an absent key lies.
-func read(ctx context.Context, conn *pgx.Conn, table kv.Table, key []byte, ahead int) (run kv.Run, err error) {
+// It refuses a server that lacks a checkpoint, as a former primary that is still running would.
+func read(ctx context.Context, conn *pgx.Conn, checkpoint int64, table kv.Table, key []byte, ahead int) (run kv.Run, err error) {
 	const behind = 8
-	rows, _ := conn.Query(ctx, `(SELECT key, value FROM terrace.records WHERE space = $1 AND key < $2 ORDER BY key DESC LIMIT $3)
+	var batch pgx.Batch
+	var found int64
+	batch.Queue(`SELECT checkpointed FROM terrace.seats WHERE seat = 1`).QueryRow(func(r pgx.Row) error { return r.Scan(&found) })
+	batch.Queue(`(SELECT key, value FROM terrace.records WHERE space = $1 AND key < $2 ORDER BY key DESC LIMIT $3)
 		UNION ALL (SELECT key, value FROM terrace.records WHERE space = $1 AND key >= $2 ORDER BY key LIMIT $4)`,
-		int16(table), append([]byte{}, key...), behind, ahead+1)
-	run.Rows, err = pgx.CollectRows(rows, func(r pgx.CollectableRow) (kv.Row, error) {
+		int16(table), append([]byte{}, key...), behind, ahead+1,
+	).Query(func(rows pgx.Rows) error {
 		row := kv.Row{Table: table}
-		err := r.Scan(&row.Key, &row.Value)
-		return row, err
+		_, err := pgx.ForEachRow(rows, []any{&row.Key, &row.Value}, func() error {
+			run.Rows = append(run.Rows, row) // each scan makes new slices
+			return nil
+		})
+		return err
 	})
+	if err = conn.SendBatch(ctx, &batch).Close(); err == nil && found < checkpoint {
+		err = errors.Join(errors.New("a server is behind"), conn.Close(ctx)) // the next connection settles why
+	}
 	slices.SortFunc(run.Rows, func(a, b kv.Row) int { return bytes.Compare(a.Key, b.Key) })
 	below, _ := slices.BinarySearchFunc(run.Rows, key, func(r kv.Row, key []byte) int { return bytes.Compare(r.Key, key) })
 	if below == behind {
@@ -165,7 +175,7 @@ func (p *pinned) Read(table kv.Table, key []byte, rows int) (kv.Run, error) {
 	ctx, cancel := context.WithTimeout(p.seat.ctx, time.Minute)
 	defer cancel()
 	p.seat.calls.Add(1)
-	run, err := read(ctx, p.conn, table, key, rows)
+	run, err := read(ctx, p.conn, 0, table, key, rows)
 	if err != nil {
 		err = stopped{errors.Join(p.seat.Err(), fmt.Errorf("a long read lost its connection to PostgreSQL; try again: %w", err))}
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/terracefs/terrace/internal/kv"
 )
 
-// Errors that end a seat. They are also kv.ErrClosed, so that clients are told to try again.
+// Errors that end a seat.
 var (
-	ErrDeposed = fmt.Errorf("%w: another mds has taken over", kv.ErrClosed)
-	ErrRewound = fmt.Errorf("%w: the database has gone back in time, or is another; bring back the one that has every commit, or see `mds restore --help`", kv.ErrClosed)
+	ErrDeposed = errors.New("another mds has taken over")
+	ErrRewound = errors.New("the database has gone back in time, or is another; bring back the one that has every commit, or see `mds restore --help`")
 )
 
 // State says whether the metadata in a database may be served.
@@ -182,7 +182,7 @@ func (s *Seat) retry(pool *pgxpool.Pool, patience time.Duration, fn func(context
 	return s.Err()
 }
 
-// stopped is why a seat has ended. It is also kv.ErrClosed.
+// stopped is why a seat has ended. It is also kv.ErrClosed, so that clients are told to try again.
 type stopped struct{ error }
 
 func (s stopped) Unwrap() []error { return []error{s.error, kv.ErrClosed} }

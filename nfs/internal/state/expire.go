@@ -3,10 +3,17 @@ package state
 import (
 	"slices"
 	"time"
+
+	"github.com/terracefs/terrace/namespace"
 )
 
 // patience is how long a client may be silent, or sit on a recall: a lease and some slack.
 func (t *Table) patience() time.Duration { return t.opts.Lease + min(t.opts.Lease/2, 4*time.Second) }
+
+// awaitStore returns once the namespace answers. While it does not, no reply or callback leaves either.
+func (t *Table) awaitStore() {
+	_ = t.opts.Namespace.View(0, func(*namespace.View) error { return nil }) // a store that has failed stops the server
+}
 
 func (t *Table) forgive(now time.Time) {
 	t.mu.Lock()

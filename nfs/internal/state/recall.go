@@ -57,9 +57,13 @@ func (t *Table) pester(c *Client, returned <-chan struct{}, send func(context.Co
 		if t.ctx.Err() != nil || time.Now().After(deadline) {
 			return false
 		}
+		sent := time.Now()
 		attempt, done := context.WithTimeout(t.ctx, min(t.opts.Lease/2, time.Until(deadline)))
 		err := send(attempt)
 		done()
+		if t.awaitStore(); time.Since(sent) > t.opts.Lease { // it is the server that was away
+			deadline = time.Now().Add(t.patience())
+		}
 		if last := c.answered.Load(); !heard && last != nil && last.Add(t.patience()).After(deadline) {
 			deadline = last.Add(t.patience())
 		}

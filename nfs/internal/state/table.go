@@ -94,8 +94,9 @@ func (t *Table) Run(ctx context.Context) {
 		case <-t.grace.poke:
 		case <-ctx.Done():
 		}
+		t.awaitStore()
 		now := time.Now()
-		// If the server itself was frozen, clients had no way to renew.
+		// If the server itself was frozen or waited for its store, clients had no way to renew.
 		if frozen := now.Sub(last); frozen > t.opts.Lease/2 {
 			t.forgive(now)
 		}
