@@ -150,6 +150,7 @@ func (v *verifier) examine(ctx context.Context, c namespace.Copy, version *names
 
 // amend marks the copies that cannot be used.
 func amend(tx *namespace.Tx, ino *namespace.Inode, found map[uint64]condition) error {
+	tx.Spare() // a restore deletes nothing from a source
 	var aside []namespace.Copy
 	for version := range ino.Versions() {
 		current := version == &ino.Contents

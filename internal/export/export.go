@@ -84,8 +84,7 @@ func Prepare(ctx context.Context, opts Options) (*Export, error) {
 // would meet all the others too.
 func (e *Export) Run(ctx context.Context) report.Export {
 	e.ctx, e.stop = context.WithCancelCause(ctx)
-	var counting sync.WaitGroup
-	counting.Go(e.count)
+	e.count()
 	top := newFolder(e.target.dir, e.top)
 	if e.top.is(namespace.Dir) {
 		e.fill(top)
@@ -104,7 +103,6 @@ func (e *Export) Run(ctx context.Context) report.Export {
 		e.result.Stopped = cause.Error()
 	}
 	e.stop(nil)
-	counting.Wait()
 	e.target.close()
 	slices.SortFunc(e.result.Failures, func(a, b report.Failure) int { return cmp.Compare(a.Path, b.Path) })
 	e.result.Files, e.result.Folders, e.result.Bytes = e.Done.Files.Load(), e.Done.Folders.Load(), e.Done.Bytes.Load()
@@ -126,7 +124,7 @@ func (e *Export) finish() error {
 	return e.target.syncAll()
 }
 
-// count runs ahead of the copying, for the sake of the progress bar.
+// count walks the tree once before the copying, for the sake of the progress bar.
 func (e *Export) count() {
 	Walk(e.ctx, e.opts.From, e.top.Node, e.top.path, func(_ string, n report.Node, err error) {
 		switch {
@@ -163,6 +161,9 @@ func list(ctx context.Context, from Source, dir file, fn func(file)) error {
 			}
 			fn(file{n, dir.path + "/" + string(n.Name)})
 			after = n.Cookie
+		}
+		if nodes[len(nodes)-1].Last {
+			return nil
 		}
 	}
 }

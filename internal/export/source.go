@@ -93,6 +93,7 @@ func (s *Store) Entries(_ context.Context, folder, after uint64) ([]report.Node,
 		})
 	})
 	if len(nodes) > 0 {
+		nodes[len(nodes)-1].Last = err == nil && len(nodes) < page
 		return nodes, nil // the next call meets the error again
 	}
 	return nodes, err

@@ -5,6 +5,7 @@ type Node struct {
 	ID     uint64  `json:"id"`
 	Name   []byte  `json:"name,omitempty"`
 	Cookie uint64  `json:"cookie,omitempty" doc:"Its place in its folder's listing"`
+	Last   bool    `json:"last,omitempty" doc:"It ends that listing"`
 	Type   uint8   `json:"type" doc:"As in NFS: 1 file, 2 folder, 3 block device, 4 character device, 5 symlink, 6 socket, 7 FIFO"`
 	Mode   uint32  `json:"mode"`
 	UID    uint32  `json:"uid"`

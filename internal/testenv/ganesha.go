@@ -62,6 +62,12 @@ func GaneshaSource(t testing.TB, readOnly bool) string {
 	return ganesha3(t, loopback, "RW", uncached)
 }
 
+// GaneshaReadOnlyAt is GaneshaAt with a read-only export. Fill its folder before a client first looks: Ganesha caches.
+func GaneshaReadOnlyAt(t testing.TB, ip string) string {
+	t.Helper()
+	return ganesha3(t, ip, "RO", "")
+}
+
 func ganesha3(t testing.TB, ip, access, more string) string {
 	t.Helper()
 	var nfsPort, mountPort int
