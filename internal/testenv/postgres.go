@@ -158,7 +158,7 @@ func (p *PostgresServer) Replica() *PostgresServer {
 	p.t.Helper()
 	r := newPostgres(p.t, p.ip)
 	r.run("pg_basebackup", "--dbname="+p.URL("postgres"), "--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
-	r.Start()
+	r.Start("wal_receiver_status_interval=1") // it counts as synchronous only after a report
 	p.SQL("ALTER SYSTEM SET synchronous_standby_names = '*'")
 	p.SQL("SELECT pg_reload_conf()")
 	Eventually(p.t, "the replica to be synchronous", func() bool { return p.SQL("SELECT sync_state FROM pg_stat_replication") == "sync" })
