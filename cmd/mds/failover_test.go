@@ -124,6 +124,18 @@ func (s *site) reset() {
 	}
 }
 
+// objectWith returns the path of the object that holds a text.
+func (s *site) objectWith(text string) string {
+	paths, _ := filepath.Glob(filepath.Join(s.dir, "volume/objects/*/*"))
+	for _, path := range paths {
+		if found, _ := os.ReadFile(path); string(found) == text {
+			return path
+		}
+	}
+	s.t.Fatalf("no object holds %q", text)
+	return ""
+}
+
 type call struct{ op, name, value string }
 
 // files is the model of a folder whose files are replaced whole, and never removed. A restart loses the
@@ -224,10 +236,13 @@ func TestTakeoversAreLinearizable(t *testing.T) {
 	write("killed, ")
 
 	third := s.start("standing by")
+	object := s.objectWith("before, killed, ")
 	second.Signal(syscall.SIGSTOP)
 	s.await(third, "is serving")
 	s.reset()
 	write("frozen, ")
+	// What a write that the frozen owner was about to make would do.
+	check(t, os.WriteFile(object, []byte("stray"), 0o600))
 	second.Signal(syscall.SIGCONT)
 	if status, log := second.Wait(), second.log(); status != 1 || !strings.Contains(log, "another mds has taken over") || strings.Count(log, "hook down") < 2 {
 		t.Errorf("the former owner ended with status %d", status)

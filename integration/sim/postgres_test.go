@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -9,10 +10,11 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 
-// onPostgres gives a cluster that has yet to start a database of its own.
+// onPostgres gives a cluster a database of its own, from its next start.
 func (c *cluster) onPostgres(pg *testenv.PostgresServer) *cluster {
 	c.config.Store = config.StoreURL(pg.NewDatabase(c.t))
 	return c
@@ -43,7 +45,35 @@ func TestOnPostgres(t *testing.T) {
 			}
 		})
 	}
+	t.Run("migration", func(t *testing.T) { outlastsMigrations(t, pg) })
 	t.Run("outage", func(t *testing.T) { outlastsOutage(t, pg) })
+}
+
+// outlastsMigrations writes by one handle, there and back.
+func outlastsMigrations(t *testing.T, pg *testenv.PostgresServer) {
+	c := startCluster(t, longLease)
+	cl := c.mount("gpu1")
+	f, err := cl.Open(c.ctx, "a", os.O_RDWR|os.O_CREATE, 0o644)
+	c.must(err)
+	c.must(f.WriteAt(c.ctx, []byte("0"), 0))
+	c.onPostgres(pg)
+	for i, back := range []bool{false, true} {
+		c.stop()
+		db, err := metastore.OpenOffline(c.ctx, &c.config)
+		c.must(err)
+		if back {
+			_, err = db.ToBolt()
+			c.config.Store = ""
+		} else {
+			_, err = db.ToPostgres(c.ctx)
+		}
+		c.must(errors.Join(err, db.Close()))
+		c.must(c.start())
+		c.must(errors.Join(f.WriteAt(c.ctx, []byte{'1' + byte(i)}, int64(1+i)), f.Sync(c.ctx)))
+	}
+	c.must(f.Close(c.ctx))
+	c.holds(cl, "a", []byte("012"))
+	c.finish()
 }
 
 // outlastsOutage keeps the database away for longer than a client's lease.

@@ -80,11 +80,11 @@ func (s *Server) taintProxied() error {
 			return s.Namespace.Update(share, func(tx *namespace.Tx) error {
 				for _, id := range ids {
 					ino, err := tx.Inode(id)
-					if err == nil && ino.Intent != nil && ino.Intent.Holder == 0 {
-						ino.Intent.Tainted = true
-						err = tx.Save(ino)
+					if err != nil || ino.Intent == nil || ino.Intent.Holder != 0 {
+						continue // a damaged record is for `mds check`, and must not stop a takeover
 					}
-					if err != nil {
+					ino.Intent.Tainted = true
+					if err := tx.Save(ino); err != nil {
 						return err
 					}
 				}
