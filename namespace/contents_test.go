@@ -223,3 +223,19 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnAdoptedCopyKeepsItsOrigin(t *testing.T) {
+	origin := Origin{Path: "a/\xff", Stamp: "\x00s"}
+	for _, link := range []string{"b", "a/\xff", "ab", "b"} {
+		origin.AddLink(link)
+	}
+	if origin.Links != "b\x00ab\x00" || origin.AddLink(string(make([]byte, maxOriginLinks))) {
+		t.Errorf("the links are %.20q", origin.Links)
+	}
+	id := ShareID(3).id
+	want := Copy{Volume: 2, Object: uint64(id(7)), Handle: "fh", Damaged: true, Origin: origin}
+	ino := &Inode{ID: id(100), Type: Regular, Contents: Contents{Size: 1, Copies: []Copy{want}}}
+	if got, ok := decodeInode(ino.ID, ino.encode()); !ok || got.Copies[0] != want {
+		t.Errorf("decoded as %+v", got)
+	}
+}

@@ -58,19 +58,16 @@ func OpenLocal(spec Spec, marker Marker) (Volume, bool) {
 
 // openLocalSource finds an adopted folder by its root's identity. An adopted export is only ever read by NFS.
 func openLocalSource(spec Spec) (Volume, bool) {
-	v, err := Open(spec, Marker{})
-	if err != nil {
+	if !isFolder(spec) {
 		return nil, false
 	}
-	if isFolder(spec) {
-		ctx, cancel := context.WithTimeout(context.Background(), localTimeout)
-		defer cancel()
-		if _, err := v.Probe(ctx); err == nil {
-			return v, true
-		}
+	ctx, cancel := context.WithTimeout(context.Background(), localTimeout)
+	defer cancel()
+	v, err := Open(spec, Marker{})
+	if err == nil {
+		_, err = v.Probe(ctx) // it holds nothing open
 	}
-	_ = v.Close()
-	return nil, false
+	return v, err == nil
 }
 
 // tryFolder returns f if its real path is accepted, it has its marker and this process may use it.

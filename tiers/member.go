@@ -102,9 +102,10 @@ func (m *Member) SetDraining(draining bool) {
 
 // SetTakeOver allows or forbids deleting files from an adopted source.
 func (m *Member) SetTakeOver(on bool) {
-	if v, ok := m.Volume.(interface{ setTakeOver(bool) }); ok {
+	if v, ok := m.Volume.(interface{ setTakeOver(bool) }); ok && on != m.Health().TakeOver {
 		v.setTakeOver(on)
 		m.update(func(s *memberState) { s.TakeOver = on })
+		m.Suspect() // whether it may be empty has changed
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/terracefs/terrace/internal/source"
 )
 
@@ -51,6 +53,12 @@ type adopted struct {
 	// emptied is set once a file has been missed in a source that had nothing at all.
 	emptied atomic.Bool
 	changes changes
+	calls   *semaphore.Weighted // see await
+}
+
+func newAdopted(spec Spec, at premises) *adopted {
+	const maxCalls = 256
+	return &adopted{name: spec.Name, at: at, calls: semaphore.NewWeighted(maxCalls)}
 }
 
 func (a *adopted) wrap(err error) error {
@@ -217,12 +225,14 @@ func childPath(dir, name string) string {
 	return dir + "/" + name
 }
 
-// await returns when ctx ends, even if fn cannot.
-func await[T any](ctx context.Context, fn func() (T, error)) (T, error) {
+// await returns when ctx ends, even if fn cannot. Only so many calls can be left hanging, since each
+// holds a thread.
+func await[T any](ctx context.Context, a *adopted, fn func() (T, error)) (T, error) {
 	var none, result T
 	done := make(chan error, 1)
-	if ctx.Err() == nil {
+	if a.calls.Acquire(ctx, 1) == nil {
 		go func() {
+			defer a.calls.Release(1)
 			var err error
 			result, err = fn()
 			done <- err

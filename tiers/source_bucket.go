@@ -31,7 +31,7 @@ func openBucketSource(spec Spec, u *url.URL, _ Marker) (Volume, error) {
 		return nil, err
 	}
 	s := &bucketSource{b: v.(*bucket)}
-	s.adopted = &adopted{name: spec.Name, at: s}
+	s.adopted = newAdopted(spec, s)
 	return s, nil
 }
 
@@ -48,7 +48,7 @@ func (s *bucketSource) list(ctx context.Context, by *minio.Core, prefix, delimit
 	if s.b.closed.Load() {
 		return minio.ListBucketV2Result{}, errClosed
 	}
-	return await(ctx, func() (minio.ListBucketV2Result, error) { // the library takes no context for one page
+	return await(ctx, s.adopted, func() (minio.ListBucketV2Result, error) { // the library takes no context for one page
 		result, err := by.ListObjectsV2(s.b.bucket, s.b.prefix+prefix, "", cursor, delimiter, most)
 		return result, classify(err)
 	})

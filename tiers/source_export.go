@@ -39,7 +39,7 @@ func openExportSource(spec Spec, u *url.URL, _ Marker) (Volume, error) {
 		return nil, err
 	}
 	s := &exportSource{e: v.(*export)}
-	s.adopted = &adopted{name: spec.Name, at: s}
+	s.adopted = newAdopted(spec, s)
 	return s, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,6 +19,8 @@ const (
 	listingSize = 256 << 10
 	// parallelDetails is how many entries of one page are asked about at once.
 	parallelDetails = 32
+	// detailTimeout keeps one entry that hangs from holding up its page.
+	detailTimeout = 10 * time.Second
 )
 
 // ListFolder implements source.Tree.
@@ -46,14 +49,14 @@ func (s *exportSource) ListFolder(ctx context.Context, dir source.Entry, cursor 
 	return s.listed(ctx, dir.Path == "" && cursor == "" && page.Next == "", page, err)
 }
 
-// describeAll leaves out what has gone since it was listed. It fails only if the session has.
+// describeAll leaves out what has gone since it was listed. It fails only if the session or ctx has ended.
 func (f *exportFacts) describeAll(ctx context.Context, dir nfs3.Handle, path string, found []nfs3.Entry) ([]source.Entry, error) {
 	found = slices.DeleteFunc(found, func(e nfs3.Entry) bool { return e.Name == "." || e.Name == ".." })
 	entries := make([]source.Entry, len(found))
 	var group errgroup.Group
 	group.SetLimit(parallelDetails)
 	for i := range found {
-		describe := func() error {
+		describe := func(ctx context.Context) error {
 			entry, err := f.describe(ctx, dir, found[i])
 			if err != nil {
 				entry = source.Entry{Err: sourceError(err)}
@@ -65,13 +68,20 @@ func (f *exportFacts) describeAll(ctx context.Context, dir nfs3.Handle, path str
 			return nil
 		}
 		if f.isWhole(found[i]) {
-			_ = describe() // it makes no call
+			_ = describe(ctx) // it makes no call
 		} else {
-			group.Go(describe)
+			group.Go(func() error {
+				ctx, cancel := context.WithTimeout(ctx, detailTimeout)
+				defer cancel()
+				return describe(ctx)
+			})
 		}
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
+	}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, context.Cause(ctx))
 	}
 	return slices.DeleteFunc(entries, func(e source.Entry) bool { return errors.Is(e.Err, fs.ErrNotExist) }), nil
 }

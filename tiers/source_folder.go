@@ -29,7 +29,7 @@ var _ source.Tree = (*folderSource)(nil)
 
 func openFolderSource(spec Spec, u *url.URL, _ Marker) (Volume, error) {
 	s := &folderSource{path: u.Path, identity: spec.Source}
-	s.adopted = &adopted{name: spec.Name, at: s}
+	s.adopted = newAdopted(spec, s)
 	return s, nil
 }
 
@@ -131,7 +131,7 @@ func (at spot) open(flags int) (int, error) {
 
 func (s *folderSource) root(ctx context.Context) (string, bool, error) {
 	var identity string
-	empty, err := await(ctx, func() (empty bool, err error) {
+	empty, err := await(ctx, s.adopted, func() (empty bool, err error) {
 		err = s.visit("", func(at spot) error {
 			identity = at.identity
 			return at.inFolder(func(fd int) error {
@@ -152,7 +152,7 @@ func (s *folderSource) root(ctx context.Context) (string, bool, error) {
 }
 
 func (s *folderSource) stat(ctx context.Context, obj Object) (Info, error) {
-	return await(ctx, func() (info Info, err error) {
+	return await(ctx, s.adopted, func() (info Info, err error) {
 		err = s.visit(obj.Origin.Path, func(at spot) (err error) {
 			info, err = at.check(obj)
 			return err

@@ -28,7 +28,7 @@ func (s *folderSource) ListFolder(ctx context.Context, dir source.Entry, cursor 
 	if err != nil {
 		return source.Page{}, fmt.Errorf("cursor %q: %w", cursor, err)
 	}
-	page, err := await(ctx, func() (page source.Page, err error) {
+	page, err := await(ctx, s.adopted, func() (page source.Page, err error) {
 		err = s.visit(dir.Path, func(at spot) error {
 			return at.inFolder(func(fd int) (err error) {
 				page, err = readPage(spot{dir: fd, device: at.device}, dir.Path, from)
@@ -132,7 +132,7 @@ func (at spot) acl(attribute string) source.ACL {
 }
 
 func (s *folderSource) lookup(ctx context.Context, path string) (source.Entry, error) {
-	return await(ctx, func() (entry source.Entry, err error) {
+	return await(ctx, s.adopted, func() (entry source.Entry, err error) {
 		err = s.visit(path, func(at spot) (err error) {
 			if entry, err = at.describe(); path != "" {
 				entry.Path, entry.Name = path, at.name

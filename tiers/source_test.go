@@ -336,3 +336,26 @@ func testTree(t *testing.T, p *adoptedPlace, dir string) {
 		}
 	})
 }
+
+func TestAGroupThatIsRefusedShowsAnACL(t *testing.T) {
+	const procAccess = 4
+	dir := t.TempDir()
+	proxy := volumetest.NewProxy(t, volumetest.GoNFS(t, dir))
+	p := adoptFolder(t, exportURL(proxy.Address), dir)
+	p.put("d/public", nil)
+	p.put("d/shared", nil)
+	mustAll(t, os.Chmod(dir+"/d/shared", 0o640))
+	if all, _ := listFolder(t, p, "d"); all["shared"].ACL != source.UnknownACL {
+		t.Errorf("listed %+v", all)
+	}
+	proxy.Tamper(func(call *volumetest.Call) []byte {
+		results := call.Forward()
+		if call.Procedure == procAccess {
+			clear(results[len(results)-4:])
+		}
+		return results
+	})
+	if all, _ := listFolder(t, p, "d"); all["shared"].ACL != source.HasACL || all["public"].ACL != source.UnknownACL {
+		t.Errorf("listed %+v", all)
+	}
+}

@@ -108,7 +108,9 @@ func EachFileOn(ctx context.Context, ns *namespace.Namespace, volumes []namespac
 		if seen[id] {
 			return nil
 		}
-		seen[id] = true
+		if len(volumes) > 1 {
+			seen[id] = true
+		}
 		ino, err := ns.Inode(id)
 		if errors.Is(err, namespace.ErrCorrupt) {
 			return nil

@@ -144,3 +144,12 @@ func (f *Fleet) joinSource(ctx context.Context, spec tiers.Spec) (*tiers.Member,
 	f.opts.Volumes.Settle(probed)
 	return f.member(records[0].ID), nil
 }
+
+// SpareQueued calls off the deletions that are queued on a source. It must come before any of those files
+// is adopted a second time.
+func (f *Fleet) SpareQueued(id namespace.VolumeID) error {
+	if m := f.member(id); m == nil || !m.Health().Adopted {
+		return fmt.Errorf("volume number %d is not a source", id)
+	}
+	return f.forgetGarbage(id, nil)
+}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/terracefs/terrace/internal/backup"
 	"github.com/terracefs/terrace/internal/config"
@@ -274,4 +275,17 @@ func TestOnlyPublicFilesAreReadStraightFromAnExport(t *testing.T) {
 			t.Errorf("%s: %d bytes came through the mds", f.name, through)
 		}
 	}
+}
+
+func TestQueuedDeletionsCanBeCalledOff(t *testing.T) {
+	s := newSourced(t, nil, func(c *config.Config) { c.DeleteAfter = time.Hour })
+	s.Must(s.add(true))
+	s.adoptFile("spared", "1")
+	s.adoptFile("doomed", "2")
+	s.Remove("/ai/spared")
+	s.Must(s.mds.Fleet.SpareQueued(namespace.VolumeID(s.Member("old").ID)))
+	s.Remove("/ai/doomed")
+	s.holds("doomed=2", "spared=1")
+	s.done(s.client.RemoveVolumes(t.Context(), "old"))
+	s.holds("spared=1")
 }

@@ -50,9 +50,7 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 			return ErrNoLayoutNow
 		}
 		nearest := sources[0]
-		sources = slices.DeleteFunc(sources, func(s source) bool {
-			return s.Packed() || !s.volume.openTo(who) && !m.mayExpose(ino, s, who)
-		})
+		sources = m.nameable(ino, sources, who)
 		switch {
 		case len(sources) == 0 && nearest.volume.writable != nil && !nearest.Packed():
 			return ErrNoLayout
@@ -73,6 +71,17 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 		}
 		return m.grant(copies, register)
 	})
+}
+
+// nameable returns the copies that a layout could name. An adopted one costs a call to its source, so it is
+// no mere fallback: it is named only if it is the first.
+func (m *Manager) nameable(ino *namespace.Inode, sources []source, who Actor) (named []source) {
+	for _, s := range sources {
+		if !s.Packed() && s.volume.openTo(who) || len(named) == 0 && m.mayExpose(ino, s, who) {
+			named = append(named, s)
+		}
+	}
+	return named
 }
 
 // grant registers a layout. A volume or an address that went down just before has missed it in its recall.

@@ -32,7 +32,7 @@ func (p *Proxy) Tamper(fn func(*Call) []byte) { p.tamper.Store(&fn) }
 
 // NewProxy starts a proxy for the server at an address.
 func NewProxy(t testing.TB, server string) *Proxy {
-	const nfsProgram = 100003
+	const nfsProgram, aclProgram = 100003, 100227
 	nc, err := net.Dial("tcp", server)
 	Must(t, err)
 	upstream := rpc.NewConn(nc, nil)
@@ -42,6 +42,9 @@ func NewProxy(t testing.TB, server string) *Proxy {
 	p.Tamper(nil)
 
 	handler := func(req *rpc.Request, reply *xdr.Writer) rpc.Status {
+		if req.Program == aclProgram {
+			return rpc.ProgramUnavailable
+		}
 		call := &Call{Procedure: req.Procedure, Args: req.Args.Fixed(req.Args.Len()), Conn: req.Conn}
 		call.Forward = func() (results []byte) {
 			err := upstream.Call(context.Background(), rpc.Call{
