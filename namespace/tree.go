@@ -68,13 +68,18 @@ func (tx *Tx) vacancy(cred Cred, dirID ID, name string) (*Inode, error) {
 	return dir, nil
 }
 
+// GroupIn returns the group of a file that the user creates in a folder.
+func (c Cred) GroupIn(dir *Inode) uint32 {
+	if dir.Mode&modeSetgid != 0 {
+		return dir.GID
+	}
+	return c.GID
+}
+
 func (tx *Tx) newInode(cred Cred, dir *Inode, spec NewFile) (*Inode, error) {
 	ino := &Inode{
-		ID: tx.share.id(tx.serials(1)), Type: spec.Type, Mode: 0o600, UID: cred.UID, GID: cred.GID,
+		ID: tx.share.id(tx.serials(1)), Type: spec.Type, Mode: 0o600, UID: cred.UID, GID: cred.GroupIn(dir),
 		Atime: tx.Now, Contents: Contents{Mtime: tx.Now}, Verifier: spec.Verifier, Writer: spec.Writer,
-	}
-	if dir.Mode&modeSetgid != 0 {
-		ino.GID = dir.GID
 	}
 	if spec.Mode == nil {
 		spec.Mode = new(ino.Mode)

@@ -10,6 +10,7 @@ import (
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
+	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/nfs/internal/state"
 )
@@ -43,6 +44,9 @@ type compound struct {
 	current, saved cursor
 	opened         bool     // an OPEN has succeeded
 	made           *opening // the file that the OPEN under way has created
+	written        bool     // the OPEN has done the work of the next WRITE
+	inCrowd        bool
+	lastUsed       namespace.ID // the observer has heard of it
 	access         shareAccess
 }
 
@@ -149,7 +153,7 @@ func (c *compound) run() rpc.Status {
 	}
 	var keep []byte
 	defer func() {
-		if c.client != nil {
+		if c.leaveCrowd(); c.client != nil {
 			c.request.End(keep)
 		}
 	}()

@@ -14,7 +14,7 @@ func (c *compound) delegate(a *openArgs, o *opening, open nfs4.StateID) state.Of
 		if a.reclaimed == nfs4.DelegateNone || a.reclaimed == nfs4.DelegateNoneExt || req.Write && !a.writes() {
 			return state.Offer{}
 		}
-	case a.want >= nfs4.WantNone, a.want == nfs4.WantRead && a.writes(), a.delegated(),
+	case a.want >= nfs4.WantNone, o.written, a.want == nfs4.WantRead && a.writes(), a.delegated(),
 		c.data.Lags(o.ino, c.client): // sealing may yet change its attributes
 		return state.Offer{}
 	case a.xor && (a.access != nfs4.ShareBoth || o.created):

@@ -5,6 +5,7 @@ import (
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
 	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/nfs/internal/data"
 	"github.com/terracefs/terrace/nfs/internal/state"
 )
 
@@ -80,13 +81,22 @@ func (c *compound) write() error {
 	if p = p[:min(len(p), maxIO)]; stable != nfs4.Unstable || len(p) == 0 {
 		stable = nfs4.FileSync
 	}
+	if c.written {
+		c.written = false
+		c.writeWritten(len(p), stable, c.data.SealedVerifier())
+		return nil
+	}
 	return c.writeRange(sid, offset, uint64(len(p)), func(id namespace.ID) error {
 		verifier, err := c.data.Write(c.actor(), id, p, int64(offset), stable == nfs4.FileSync)
-		c.w.Uint32(uint32(len(p)))
-		c.w.Uint32(stable)
-		c.w.Uint64(uint64(verifier))
+		c.writeWritten(len(p), stable, verifier)
 		return err
 	})
+}
+
+func (c *compound) writeWritten(n int, stable uint32, verifier data.Verifier) {
+	c.w.Uint32(uint32(n))
+	c.w.Uint32(stable)
+	c.w.Uint64(uint64(verifier))
 }
 
 // commit makes earlier writes durable (section 18.3).

@@ -80,6 +80,7 @@ func (a *openArgs) check() error {
 type opening struct {
 	ino     *namespace.Inode
 	created bool
+	written bool // and sealed, with the bytes of the WRITE that follows
 	change  namespace.FolderChange
 	set     nfs4.Bitmap
 	size    *int64 // that it has yet to be given
@@ -111,6 +112,9 @@ func (c *compound) open() error {
 	if err != nil {
 		return err
 	}
+	if o.written { // only its CLOSE is to come, which has nothing to recall or to seal
+		a.access = 0
+	}
 	sid, undo, err := c.state.Open(c.client, state.OpenRequest{
 		File: o.ino.ID, Owner: a.owner, Access: a.access, Deny: a.deny, Reclaim: a.reclaim(), Delegated: a.delegated(),
 	})
@@ -127,7 +131,7 @@ func (c *compound) open() error {
 	if a.access&nfs4.ShareRead != 0 && !o.created {
 		c.used(o.ino.ID)
 	}
-	c.current = cursor{id: o.ino.ID}
+	c.current, c.written = cursor{id: o.ino.ID}, o.written
 	d := c.delegate(&a, &o, sid)
 	c.writeOpened(sid, &o, d)
 	c.writeDelegation(&a, d)
@@ -193,6 +197,10 @@ func (c *compound) createOpening(a *openArgs) (o opening, err error) {
 	dir, err := c.mutable()
 	if err != nil {
 		return o, err
+	}
+	if whole, done := c.createWhole(a, dir); done {
+		c.made = &whole
+		return whole, nil
 	}
 	spec := namespace.NewFile{Type: namespace.Regular, Changes: a.attrs.Changes, Verifier: a.verifier}
 	o.ino, o.change, err = c.data.Create(c.actor(), namespace.Place{Dir: dir, Name: a.name}, spec, a.writes())

@@ -88,6 +88,7 @@ type Server struct {
 
 	nextPages     chan nextPage
 	volumeChanges atomic.Uint64
+	crowd         atomic.Int32 // compounds under way that create a small file whole
 }
 
 // New prepares a server. The grace period, if there is one, starts now.

@@ -20,7 +20,8 @@ type Observer interface {
 
 // used tells the observer that this client reads a file.
 func (c *compound) used(id namespace.ID) {
-	if c.opts.Observer != nil {
+	if c.opts.Observer != nil && c.lastUsed != id {
+		c.lastUsed = id
 		c.opts.Observer.Used(id, c.client.Host())
 	}
 }

@@ -29,6 +29,11 @@ func (e *Engine) packs(ino *namespace.Inode, applying []*objectives.Objective, v
 	if _, writable := m.Volume.(tiers.Writable); !writable {
 		return true
 	}
+	// No mount gains from a loose copy on a folder, so one that is packed there stays so.
+	if _, direct := m.Volume.(tiers.Direct); !direct &&
+		slices.ContainsFunc(ino.Copies, func(c namespace.Copy) bool { return c.Volume == volume && c.Packed() && !c.Damaged }) {
+		return true
+	}
 	return slices.ContainsFunc(applying, func(o *objectives.Objective) bool { return o.Pack && e.repacker.packedOn(o)[volume] })
 }
 

@@ -38,6 +38,9 @@ func ReadAt(ctx context.Context, v Volume, obj Object, p []byte, offset int64) (
 		return v.ReadAt(ctx, obj, p, offset)
 	}
 	offset, length := obj.In.within(offset, int64(len(p)))
+	if f, ok := v.(*folder); ok && f.readPack(ctx, obj.In.Pack, p[:length], offset) {
+		return int(length), nil
+	}
 	return v.ReadAt(ctx, Object{ID: obj.In.Pack}, p[:length], offset)
 }
 

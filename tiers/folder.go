@@ -203,6 +203,7 @@ func (f *folder) Remove(ctx context.Context, id uint64) error {
 	if err != nil {
 		return f.wrap(err)
 	}
+	defer root.packs.drop(id)
 	if err = root.Remove(objectPath(id)); err == nil || errors.Is(err, fs.ErrNotExist) {
 		err = syncOpened(root.Open(shardPath(id))) // an earlier try may have stopped short of this
 	}

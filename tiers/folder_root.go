@@ -19,6 +19,7 @@ type folderRoot struct {
 	identity fs.FileInfo
 	durable  [shardCount]atomic.Bool // shards that are known to survive a power cut
 	syncs    syncSharer
+	packs    keptPacks
 }
 
 func openFolderRoot(path string) (_ *folderRoot, err error) {
@@ -37,7 +38,10 @@ func openFolderRoot(path string) (_ *folderRoot, err error) {
 	return r, nil
 }
 
-func (r *folderRoot) Close() error { return errors.Join(r.dir.Close(), r.Root.Close()) }
+func (r *folderRoot) Close() error {
+	r.packs.close()
+	return errors.Join(r.dir.Close(), r.Root.Close())
+}
 
 // withDescriptor keeps a file from being closed under a system call.
 func withDescriptor(file *os.File, call func(fd int) error) error {

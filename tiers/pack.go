@@ -15,6 +15,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/terracefs/terrace/internal/xdr"
 )
 
 const (
@@ -62,6 +64,21 @@ func Pack(ctx context.Context, t Transfer, files []PackFile) (int64, []Packed, e
 		return 0, nil, err
 	}
 	return int64(len(archive)), p.packed, nil
+}
+
+// PutPack stores files that are in memory as one tar file, durably, and returns its size and the
+// place of each. Like any write, and unlike a copy, it is not read back. Source and Want are not used.
+func PutPack(ctx context.Context, to Volume, id uint64, files []PackFile, contents [][]byte) (int64, []Packed, error) {
+	p := packer{files: files, data: slices.Clone(contents), packed: make([]Packed, len(files))}
+	for i, data := range contents {
+		p.packed[i].Checksum = sumOf(data)
+	}
+	archive, err := p.archive()
+	if err != nil {
+		return 0, nil, err
+	}
+	defer xdr.PutBuffer(archive)
+	return int64(len(archive)), p.packed, to.Put(ctx, id, bytes.NewReader(archive), int64(len(archive)))
 }
 
 type packer struct {
@@ -165,7 +182,7 @@ func (p *packer) archive() ([]byte, error) {
 	for _, data := range p.data {
 		room += len(data) + 2*tarBlock
 	}
-	out := bytes.NewBuffer(make([]byte, 0, room))
+	out := bytes.NewBuffer(xdr.GetBuffer(room)[:0])
 	w := tar.NewWriter(out)
 	for i, f := range p.files {
 		if p.packed[i].Err != nil {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,7 @@ type cluster struct {
 	watchdog     *time.Timer // ends ctx, unless it is put off
 	config       config.Config
 	volumes      map[string]*memvol.Volume
+	folders      []string // the volumes that are not exports
 	log          logTail
 	tick, probes time.Duration
 	// onStep runs before and after each durable step, such as "put" and "put done".
@@ -128,6 +130,9 @@ func (c *cluster) start() error {
 		Open: func(spec tiers.Spec, _ tiers.Marker) (tiers.Volume, error) {
 			if spec.Tier == tiers.S3 {
 				return bucket{c.volumes[spec.Name]}, nil
+			}
+			if slices.Contains(c.folders, spec.Name) {
+				return folder{c.volumes[spec.Name]}, nil
 			}
 			return c.volumes[spec.Name], nil
 		},

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/terracefs/terrace/internal/stack"
 	"github.com/terracefs/terrace/internal/xdr"
 )
 
@@ -25,6 +26,7 @@ const (
 	maxInFlight  = 256 // calls served at once on a connection; the rest wait in the socket
 	// stallTimeout ends a connection whose peer stops half way through a record.
 	stallTimeout = time.Minute
+	workerLife   = time.Second
 )
 
 // ErrClosed is the cause of every failure that comes from losing the connection.
@@ -38,6 +40,7 @@ type Conn struct {
 	cancel  context.CancelCauseFunc
 	sending chan struct{} // a lock on writes that a caller can give up waiting for
 	serving chan struct{} // one token per call being served
+	calls   chan []byte   // to the workers that are idle
 	workers sync.WaitGroup
 
 	queueMu sync.Mutex
@@ -55,6 +58,7 @@ func NewConn(nc net.Conn, handler Handler) *Conn {
 		handler: handler,
 		sending: make(chan struct{}, 1),
 		serving: make(chan struct{}, maxInFlight),
+		calls:   make(chan []byte),
 		nextXID: rand.Uint32(),
 		pending: make(map[uint32]chan []byte),
 	}
@@ -109,12 +113,39 @@ func (c *Conn) receive() error {
 		case msgCall:
 			select {
 			case c.serving <- struct{}{}:
-				c.workers.Go(func() { c.serve(record) })
+				c.dispatch(record)
 			case <-c.Done():
 				return net.ErrClosed
 			}
 		default:
 			return xdr.ErrValue
+		}
+	}
+}
+
+// dispatch gives a call to an idle worker, whose stack has grown already, or else to a new one.
+func (c *Conn) dispatch(record []byte) {
+	select {
+	case c.calls <- record:
+	default:
+		c.workers.Go(func() { c.work(record) })
+	}
+}
+
+// work serves calls for a while, so that an idle connection keeps no worker.
+func (c *Conn) work(record []byte) {
+	stack.Grow()
+	c.serve(record)
+	life := time.NewTimer(workerLife)
+	defer life.Stop()
+	for {
+		select {
+		case record = <-c.calls:
+			c.serve(record)
+		case <-life.C:
+			return
+		case <-c.Done():
+			return
 		}
 	}
 }

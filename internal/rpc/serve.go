@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/terracefs/terrace/internal/stack"
 	"github.com/terracefs/terrace/internal/xdr"
 )
 
@@ -32,7 +31,6 @@ type Request struct {
 type Handler func(req *Request, reply *xdr.Writer) Status
 
 func (c *Conn) serve(record []byte) {
-	stack.Grow()
 	var w xdr.Writer
 	defer func() {
 		// A bug that one request meets must not take every other client's server away.

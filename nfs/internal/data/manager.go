@@ -62,6 +62,8 @@ type Manager struct {
 	tasks   sync.WaitGroup
 	sweep   chan struct{}
 
+	batchers sync.Map // of *batcher, by batcherKey
+
 	// BytesRead and BytesWritten count the file data that has passed through.
 	BytesRead, BytesWritten atomic.Int64
 
