@@ -23,6 +23,7 @@ func (v *View) Check(report func(fault string)) {
 		}
 	})
 	c.garbage()
+	c.adoptions()
 	c.totals()
 }
 
@@ -33,6 +34,8 @@ type checker struct {
 	usage   map[VolumeID]Usage
 	objects map[uint64]bool
 	live    map[uint64]Tally // by pack
+
+	unscanned int64 // folders
 }
 
 func (c *checker) faultf(format string, args ...any) { c.report(fmt.Sprintf(format, args...)) }
@@ -83,6 +86,9 @@ func (c *checker) file(id ID) {
 		return
 	}
 	c.names(ino)
+	if ino.Unscanned {
+		c.unscanned++
+	}
 	c.usage[0] = c.usage[0].Plus(ino.usage())
 	if ino.Intent != nil {
 		c.indexed(tOpen, idKey(id), id)

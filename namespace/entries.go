@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -105,7 +106,7 @@ func (v *View) Child(dir ID, name string) (*Inode, error) {
 	}
 	e, ok := v.entry(dir, name)
 	if !ok {
-		return nil, ErrNotFound
+		return nil, cmp.Or(v.whole(dir), ErrNotFound)
 	}
 	return v.Inode(e.File)
 }

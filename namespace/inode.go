@@ -43,6 +43,8 @@ type Inode struct {
 	Target string // of a symlink
 	// Verifier lets an exclusive create recognise its own file when it is sent again.
 	Verifier uint64
+	// Unscanned is set while an adopted folder has yet to get all its entries.
+	Unscanned bool
 
 	// Contents has the size and mtime of any file, and the copies of a regular one.
 	Contents

@@ -31,6 +31,12 @@ const (
 	tPacks    kv.Table = 17 // pack → its record
 	tMembers  kv.Table = 18 // pack, file
 	tDecayed  kv.Table = 19 // share, volume, decay, pack
+
+	tAdoptions     kv.Table = 20 // share, volume → its adoption
+	tSourceFolders kv.Table = 21 // share, volume, folder → where it is in the source
+	tSightings     kv.Table = 22 // folder, entry → how it was last seen in the source
+	tSourceLinks   kv.Table = 23 // share, volume, inode number there → the same, of a file with several names
+	tScanNotes     kv.Table = 24 // share, volume, hash → a note
 )
 
 var (

@@ -13,6 +13,9 @@ const (
 //
 // Files that were made in a row are read in a row, so a listing costs the same in a store of any size.
 func (v *View) List(dir ID, after uint64, fn func(Entry, *Inode) bool) error {
+	if err := v.whole(dir); err != nil {
+		return err
+	}
 	run := make([]Entry, 0, longestRun)
 	for e := range v.Entries(dir, after) {
 		if n := len(run); n == longestRun || n > 0 && (e.File <= run[n-1].File || e.File > run[n-1].File+widestGap) {

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/terracefs/terrace/internal/kv"
@@ -76,6 +77,7 @@ type Namespace struct {
 	cluster string
 	boot    uint32
 	due     chan struct{}
+	scanner atomic.Pointer[Scanner]
 }
 
 // Open reads the namespace in store, creating it if the store is empty.

@@ -24,6 +24,7 @@ const (
 	hasUpkeepTimes
 	hasReaders
 	isAwaited
+	isUnscanned
 	knownFlags = 1<<iota - 1
 )
 
@@ -90,7 +91,8 @@ func (ino *Inode) flags() uint64 {
 		flag(ino.Intent != nil, hasIntent) | flag(ino.Kept != nil, hasKept) |
 		flag(ino.Device != 0, hasDevice) | flag(ino.Target != "", hasTarget) |
 		flag(ino.Verifier != 0, hasVerifier) | flag(ino.successor != 0, hasSuccessor) |
-		flag(ino.upkeepMask() != 0, hasUpkeepTimes) | flag(len(ino.Readers) > 0, hasReaders) | flag(ino.awaited, isAwaited)
+		flag(ino.upkeepMask() != 0, hasUpkeepTimes) | flag(len(ino.Readers) > 0, hasReaders) | flag(ino.awaited, isAwaited) |
+		flag(ino.Unscanned, isUnscanned)
 }
 
 // upkeepMask has a bit for each of the upkeep times that is set.
@@ -272,6 +274,7 @@ func (ino *Inode) decode(id ID, record []byte) bool {
 	*ino = Inode{
 		ID: id, Type: Type(mode >> 12), Mode: uint32(mode & modeAll), Contents: Contents{Safe: flags&isSafe != 0},
 		UID: uint32(d.uint()), GID: uint32(d.uint()), Links: uint32(d.uint()), cookie: id.Serial(), awaited: flags&isAwaited != 0,
+		Unscanned: flags&isUnscanned != 0,
 	}
 	ino.Size, ino.Parent, ino.Ctime = int64(d.uint()), d.id(), time.Unix(0, int64(d.fixed()))
 	if ino.Mtime = ino.Ctime; flags&hasMtime != 0 {

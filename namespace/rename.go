@@ -71,6 +71,8 @@ func (tx *Tx) permitRename(cred Cred, src, dst occupant) error {
 		return ErrIsDir
 	case dst.ino.Type == Dir && !tx.empty(dst.ino.ID):
 		return ErrNotEmpty
+	default:
+		return dst.ino.Whole()
 	}
 	return nil
 }

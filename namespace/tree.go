@@ -65,7 +65,7 @@ func (tx *Tx) vacancy(cred Cred, dirID ID, name string) (*Inode, error) {
 	if !cred.May(dir, Write) {
 		return nil, ErrAccess
 	}
-	return dir, nil
+	return dir, dir.Whole()
 }
 
 // GroupIn returns the group of a file that the user creates in a folder.
@@ -161,7 +161,7 @@ func (tx *Tx) occupant(cred Cred, dirID ID, name string) (o occupant, err error)
 	}
 	var found bool
 	if o.entry, found = tx.entry(dirID, name); !found {
-		return o, ErrNotFound
+		return o, cmp.Or(o.dir.Whole(), ErrNotFound)
 	}
 	o.ino, err = tx.Inode(o.entry.File)
 	switch {
@@ -182,6 +182,9 @@ func (tx *Tx) Remove(cred Cred, dirID ID, name string, inUse InUse) (FolderChang
 	}
 	if o.ino.Type == Dir && !tx.empty(o.ino.ID) {
 		return FolderChange{}, ErrNotEmpty
+	}
+	if err := o.ino.Whole(); err != nil {
+		return FolderChange{}, err
 	}
 	if err := tx.hold(o, inUse); err != nil {
 		return FolderChange{}, err

@@ -234,7 +234,7 @@ func (c *compound) patiently(op nfs4.Op) error {
 	if c.current.word != 0 && statusOperations[op] != nil {
 		run = statusOperations[op]
 	}
-	err := run(c)
+	err := c.scanFirst(run(c))
 	if !later.Is(err) {
 		return err
 	}
@@ -251,7 +251,7 @@ func (c *compound) patiently(op nfs4.Op) error {
 	for later.Wait(ctx, err) {
 		*c.r = args
 		c.w.Truncate(results)
-		err = run(c)
+		err = c.scanFirst(run(c))
 	}
 	return err
 }

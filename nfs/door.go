@@ -92,7 +92,7 @@ func (v *visitor) do(ctx context.Context, op nfs4.Op, id namespace.ID, step func
 		if err := c.moveTo(id); err != nil {
 			return err
 		}
-		return step(c)
+		return c.scanFirst(step(c))
 	})
 	if err == nil {
 		return nil

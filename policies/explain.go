@@ -17,7 +17,7 @@ func (e *Engine) Explain(ctx context.Context, path string) (report.Explanation, 
 	if err != nil {
 		return report.Explanation{}, err
 	}
-	top, err := tree.Find(e.ns, path)
+	top, err := tree.Reach(ctx, e.ns, path)
 	if err != nil {
 		return report.Explanation{}, err
 	}

@@ -87,7 +87,7 @@ func (s *stagings) noteArrived(r staging, arrived bool) {
 // Stage keeps a path on some volumes for a time. It refuses, and changes nothing, if that cannot be
 // done. Repeating it only sets the time anew.
 func (e *Engine) Stage(ctx context.Context, req report.StageRequest) (report.Staging, error) {
-	s, err := e.readRequest(req)
+	s, err := e.readRequest(ctx, req)
 	if err != nil {
 		return report.Staging{}, err
 	}
@@ -109,7 +109,7 @@ func (e *Engine) Stage(ctx context.Context, req report.StageRequest) (report.Sta
 	return s.describe(), err
 }
 
-func (e *Engine) readRequest(req report.StageRequest) (staging, error) {
+func (e *Engine) readRequest(ctx context.Context, req report.StageRequest) (staging, error) {
 	s := staging{Name: cmp.Or(req.Name, "stage-"+strings.ToLower(rand.Text()[:8])), On: req.On, Every: req.Every}
 	on, err := objectives.ParseNodes(req.On)
 	switch {
@@ -124,7 +124,10 @@ func (e *Engine) readRequest(req report.StageRequest) (staging, error) {
 	case len(on.Select(e.selectable())) == 0:
 		return s, report.BadInput("%q selects no volume; `mds volume list` shows them", req.On)
 	}
-	top, err := tree.Find(e.ns, report.RawPath(req.Path))
+	top, err := tree.Reach(ctx, e.ns, report.RawPath(req.Path))
+	if err == nil {
+		err = tree.WalkScanned(ctx, e.ns, top, func(tree.File) error { return nil })
+	}
 	s.Path = []byte(top.Path)
 	return s, err
 }
@@ -236,7 +239,7 @@ func (e *Engine) Staged(ctx context.Context, name string) (progress report.Stage
 		progress.Name = name
 		top, err := tree.Find(e.ns, string(s.Path))
 		if err == nil {
-			err = tree.Walk(ctx, e.ns, top, func(f tree.File) error { return o.countStaged(f, asked[i], &progress) })
+			err = tree.WalkScanned(ctx, e.ns, top, func(f tree.File) error { return o.countStaged(f, asked[i], &progress) })
 		}
 		if err != nil {
 			return progress, err

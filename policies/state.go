@@ -34,6 +34,15 @@ func (s *state) add(e *Engine, f tree.File, safe bool) {
 	s.open, s.lost, s.unsafe = s.open || f.Intent != nil, s.lost || e.isLostFile(f.Inode), s.unsafe || !safe
 }
 
+const notScanned = "it has yet to be scanned; see `mds adopt`"
+
+// lacks takes note of an unscanned folder, unless its path is empty.
+func (s *state) lacks(unscanned string) {
+	if unscanned != "" {
+		s.incomplete = report.Path(unscanned) + ": " + notScanned
+	}
+}
+
 func (s *state) word() string {
 	switch {
 	case s.lost:
@@ -68,9 +77,10 @@ func (e *Engine) FolderStatus(ctx context.Context, id namespace.ID) (string, err
 	} else if err != nil {
 		return "", err
 	}
-	err = tree.Walk(ctx, e.ns, top, func(f tree.File) error {
+	unscanned, err := tree.Survey(ctx, e.ns, top, func(f tree.File) error {
 		whole.add(e, f, e.isSafe(f.Inode))
 		return nil
 	})
+	whole.lacks(unscanned)
 	return whole.word(), err
 }

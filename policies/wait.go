@@ -18,7 +18,7 @@ var errUnmet = errors.New("not yet")
 func (e *Engine) Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error) {
 	w := waiter{observer: e.observe(ctx, e.objectives.Load()), safe: safe, deadline: time.Now().Add(patience)}
 	for {
-		top, err := tree.Find(e.ns, path)
+		top, err := tree.Reach(ctx, e.ns, path)
 		if err != nil {
 			return report.Wait{}, err
 		}
@@ -52,7 +52,10 @@ func (w *waiter) pass(ctx context.Context, top tree.File) error {
 			return w.pause(ctx, top.Path, whole.incomplete)
 		}
 	}
-	err := tree.Walk(ctx, w.e.ns, top, func(f tree.File) error { return w.await(ctx, f) })
+	unscanned, err := tree.Survey(ctx, w.e.ns, top, func(f tree.File) error { return w.await(ctx, f) })
+	if err == nil && unscanned != "" {
+		return w.pause(ctx, unscanned, notScanned)
+	}
 	if err == nil && w.safe && w.files == 0 && top.Type == namespace.Dir {
 		return w.pause(ctx, top.Path, "it has no files")
 	}

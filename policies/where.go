@@ -48,7 +48,7 @@ func (o *observer) judge(f tree.File) (verdict, error) {
 
 // Where returns a file's copies, or a folder's totals by volume. The path starts with its share.
 func (e *Engine) Where(ctx context.Context, path string) (report.Where, error) {
-	top, err := tree.Find(e.ns, path)
+	top, err := tree.Reach(ctx, e.ns, path)
 	if err != nil {
 		return report.Where{}, err
 	}
@@ -59,7 +59,7 @@ func (e *Engine) Where(ctx context.Context, path string) (report.Where, error) {
 	}
 	w := report.Where{Path: report.Path(top.Path), Aligned: true}
 	totals := make(map[namespace.VolumeID]report.Total)
-	err = tree.Walk(ctx, e.ns, top, func(f tree.File) error {
+	unscanned, err := tree.Survey(ctx, e.ns, top, func(f tree.File) error {
 		v, err := o.judge(f)
 		if w.Aligned && !v.aligned {
 			if w.Reason = v.reason; top.Type == namespace.Dir {
@@ -75,6 +75,9 @@ func (e *Engine) Where(ctx context.Context, path string) (report.Where, error) {
 		}
 		return err
 	})
+	if whole.lacks(unscanned); unscanned != "" {
+		w.Aligned, w.Reason = false, cmp.Or(w.Reason, whole.incomplete)
+	}
 	w.State, w.Incomplete = whole.word(), whole.incomplete
 	if w.Safe = w.State == report.Safe; top.Type == namespace.Dir {
 		w.Files, w.Volumes = &whole.files, e.listTotals(totals)

@@ -49,7 +49,7 @@ type Store struct {
 
 // Find implements Source.
 func (s *Store) Find(ctx context.Context, path string) (report.Node, error) {
-	f, err := tree.Find(s.Namespace, path)
+	f, err := tree.Reach(ctx, s.Namespace, path)
 	if err != nil {
 		return report.Node{}, err
 	}
@@ -82,7 +82,15 @@ func (s *Store) view(id uint64, fn func(*namespace.View, *namespace.Inode) error
 }
 
 // Entries implements Source. The size and mtime of an open file may lag; Node has the true ones.
-func (s *Store) Entries(_ context.Context, folder, after uint64) ([]report.Node, error) {
+func (s *Store) Entries(ctx context.Context, folder, after uint64) (nodes []report.Node, err error) {
+	err = s.Namespace.Scanned(ctx, func() (err error) {
+		nodes, err = s.entries(folder, after)
+		return err
+	})
+	return nodes, err
+}
+
+func (s *Store) entries(folder, after uint64) ([]report.Node, error) {
 	nodes := []report.Node{}
 	err := s.view(folder, func(v *namespace.View, dir *namespace.Inode) error {
 		return v.List(dir.ID, after, func(e namespace.Entry, ino *namespace.Inode) bool {

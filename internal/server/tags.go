@@ -16,7 +16,7 @@ const maxTagKey = namespace.MaxName - len("user.")
 // Tag sets tags on a file or a folder, all or none, and returns those that it then has. An empty
 // value removes a tag.
 func (s *Server) Tag(ctx context.Context, path string, tags map[string]string) (report.Tags, error) {
-	f, err := tree.Find(s.Namespace, path)
+	f, err := tree.Reach(ctx, s.Namespace, path)
 	if err == nil {
 		err = checkTags(f, tags)
 	}

@@ -102,7 +102,7 @@ func judgesOf(all *objectives.Set, path string) []*objectives.Objective {
 // walk looks at every file of a set.
 func (s *Surveyor) walk(ctx context.Context, set *Set) error {
 	c := contents{}
-	err := tree.Walk(ctx, s.Namespace, set.File, func(f tree.File) error {
+	unscanned, err := tree.Survey(ctx, s.Namespace, set.File, func(f tree.File) error {
 		written := plausible(f.Mtime, f.Inode)
 		if c.Files++; c.Files == 1 || f.ID < c.First {
 			c.First = f.ID
@@ -122,6 +122,9 @@ func (s *Surveyor) walk(ctx context.Context, set *Set) error {
 		}
 		return nil
 	})
+	if unscanned != "" {
+		c.Writing++
+	}
 	set.contents, set.AsOf = c, set.record.Changes
 	return err
 }
