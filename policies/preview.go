@@ -95,6 +95,9 @@ type preview struct {
 	skipped bool
 	goal    *objectives.Objective
 
+	// imagined is a source that is not a volume yet.
+	imagined plan.Volume
+
 	matches   matches
 	obstacles tallies
 	moves     map[plan.Move]report.Flow

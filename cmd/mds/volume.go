@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/report"
@@ -146,7 +147,19 @@ func (a *app) addCommand() *cobra.Command {
 		Long:    "Add volumes, as an item of volumes in the configuration would. It exits 1 if they are added but not all up.",
 		Example: "  mds volume add 'nfs://gpu[65-72]/nvme' --tier nvme --label rack=c",
 	}
-	flags := cmd.Flags()
+	item := volumeFlags(cmd.Flags())
+	cmd.RunE = a.changing(func(c *api.Client, ctx context.Context, url string) (report.Change, error) {
+		text, err := item(url)
+		if err != nil {
+			return report.Change{}, err
+		}
+		return c.AddVolumes(ctx, text)
+	}, "added", "")
+	return cmd
+}
+
+// volumeFlags adds the flags that describe a volume. The function makes of them an item of the configuration's volumes.
+func volumeFlags(flags *pflag.FlagSet) func(url string) (json.RawMessage, error) {
 	for key, usage := range volumeKeys {
 		flags.String(strings.ReplaceAll(key, "_", "-"), "", usage)
 	}
@@ -154,7 +167,7 @@ func (a *app) addCommand() *cobra.Command {
 	addresses := flags.StringArray("address", nil, "an `IP` address of the server; may be repeated")
 	aliases := flags.StringArray("alias", nil, "another `name`, address or network of its host; may be repeated")
 	instance := flags.Bool("instance-credentials", false, "ask the cloud's metadata service for S3 credentials")
-	cmd.RunE = a.changing(func(c *api.Client, ctx context.Context, url string) (report.Change, error) {
+	return func(url string) (json.RawMessage, error) {
 		item := map[string]any{"url": url}
 		for key := range volumeKeys {
 			if flag := flags.Lookup(strings.ReplaceAll(key, "_", "-")); flag.Changed {
@@ -169,23 +182,18 @@ func (a *app) addCommand() *cobra.Command {
 		if *instance {
 			item["instance_credentials"] = true
 		}
-		return addVolumes(ctx, c, item, *labels)
-	}, "added", "")
-	return cmd
+		return withLabels(item, *labels)
+	}
 }
 
-func addVolumes(ctx context.Context, c *api.Client, item map[string]any, labels []string) (report.Change, error) {
+func withLabels(item map[string]any, labels []string) (json.RawMessage, error) {
 	byKey := make(map[string]string)
 	for _, label := range labels {
 		key, value, ok := strings.Cut(label, "=")
 		if _, repeated := byKey[key]; !ok || repeated {
-			return report.Change{}, report.BadInput("--label %q: write each key once, with its value, as in rack=a", label)
+			return nil, report.BadInput("--label %q: write each key once, with its value, as in rack=a", label)
 		}
 		byKey[key], item["labels"] = value, byKey
 	}
-	text, err := json.Marshal(item)
-	if err != nil {
-		return report.Change{}, err
-	}
-	return c.AddVolumes(ctx, text)
+	return json.Marshal(item)
 }

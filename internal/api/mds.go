@@ -14,6 +14,7 @@ import (
 
 // MDS is what admins can ask of the mds. A path starts with its share.
 type MDS interface {
+	Adopter
 	Keeper
 	Stager
 	Voucher
@@ -66,6 +67,7 @@ func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
 	moverRoutes(api, movers)
 	bypassRoute(api, mds)
 	faultRoutes(api, mds)
+	adoptRoutes(api, mds)
 	exportRoutes(api, mds.Files())
 	return handler
 }

@@ -77,6 +77,10 @@ func (f *Fleet) Clearance(ctx context.Context, selector string, goal Goal) (repo
 	if goal == Paused {
 		why = f.leaving(volumes).dependent
 	}
+	unscanned, err := f.unscanned(volumes) // first, so that no file can arrive between the two looks
+	if err != nil {
+		return result, err
+	}
 	s := f.surveys.get(fmt.Sprint(goal, result.Volumes))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,7 +91,8 @@ func (f *Fleet) Clearance(ctx context.Context, selector string, goal Goal) (repo
 	result.Left = f.describe(s.files, examples, func(ino *namespace.Inode, path string) string {
 		return f.obstacle(ctx, ino, path, why(ino))
 	})
-	result.Done = err == nil && len(s.files) == 0 && result.Ended == ""
+	result.Left.Examples = append(result.Left.Examples, unscanned...)
+	result.Done = err == nil && len(s.files)+len(unscanned) == 0 && result.Ended == ""
 	return result, err
 }
 

@@ -57,6 +57,9 @@ func (f *Fleet) Remove(ctx context.Context, selector string) (report.Change, err
 
 // refusal lists, in Left, the files that would lose a version with some volumes.
 func (f *Fleet) refusal(ctx context.Context, volumes []namespace.Volume) (report.Change, error) {
+	if unscanned, err := f.unscanned(volumes); err != nil || len(unscanned) > 0 {
+		return report.Change{Volumes: names(volumes), Left: &report.Remainder{Examples: unscanned}, Notes: []string{}}, err
+	}
 	leaving := f.leaving(volumes)
 	files, err := f.find(ctx, volumes, leaving.stranded)
 	if err != nil || len(files) == 0 {

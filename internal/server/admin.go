@@ -34,6 +34,7 @@ func (s *Server) Status() (report.Status, error) {
 		status.Warnings = append(status.Warnings, fmt.Sprint("the objectives file is not in force: ", *bad))
 	}
 	s.describeChores(&status)
+	status.Warnings = append(status.Warnings, s.adopter.Warnings()...)
 	status.Warnings = append(status.Warnings, s.storeWarnings()...)
 	return status, err
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/terracefs/terrace/internal/adopt"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/backup"
@@ -46,6 +47,9 @@ type Options struct {
 	// ProbeInterval and ProbeTimeout are those of tiers.SetOptions.
 	ProbeInterval, ProbeTimeout time.Duration
 	Timing                      policies.Timing
+	// ScanPatience and ScanMemory are Patience and MaxSeen of adopt.Options.
+	ScanPatience time.Duration
+	ScanMemory   int
 }
 
 // Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check and Scrub
@@ -71,6 +75,7 @@ type Server struct {
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
 
+	adopter *adopt.Adopter
 	chores  []*chore
 	failed  chan error
 	closers []func() error // to run last first
@@ -146,7 +151,7 @@ func (s *Server) start() error {
 		return err
 	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
-	for _, step := range []func() error{s.openNamespace, s.succeed, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS} {
+	for _, step := range []func() error{s.openNamespace, s.succeed, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -165,6 +170,7 @@ func (s *Server) start() error {
 	if err := s.startChores(); err != nil {
 		return err
 	}
+	s.startAdopter()
 	handler := api.Handler(s, s.Engine, s.Token)
 	s.run("api", func(ctx context.Context) error { return api.Serve(ctx, apiListener, handler, s.log) })
 	return nil

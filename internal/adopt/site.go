@@ -1,0 +1,267 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/tiers"
+)
+
+// parallelFolders is how many folders a pass lists at once. As many again may be listed for those who wait.
+const parallelFolders = 16
+
+// site is one adopted source while the mds runs. All that it holds in memory can be lost.
+type site struct {
+	*reader
+	opts    *Options
+	ns      *namespace.Namespace
+	log     *slog.Logger
+	member  *tiers.Member
+	volume  namespace.VolumeID
+	share   namespace.ShareID
+	root    namespace.ID
+	limiter *rate.Limiter
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	passing atomic.Bool
+	stalled atomic.Pointer[failure]
+	urgent  chan struct{} // a semaphore
+
+	mu       sync.Mutex
+	jobs     map[namespace.ID]*job
+	failures map[namespace.ID]failure
+}
+
+// job is the scan of a folder, which all who need it share.
+type job struct {
+	hurry context.CancelFunc
+	done  chan struct{}
+	err   error
+}
+
+type failure struct {
+	err   error
+	since time.Time
+}
+
+// limit sets a limiter to a rate, in steps of a tenth of a second.
+func limit(l *rate.Limiter, perSecond int64) *rate.Limiter {
+	if perSecond == 0 {
+		l.SetLimit(rate.Inf)
+		l.SetBurst(batchSize)
+	} else {
+		l.SetLimit(rate.Limit(perSecond))
+		l.SetBurst(int(min(max(perSecond/10, 1), batchSize)))
+	}
+	return l
+}
+
+func (s *site) apply(with settings) {
+	s.settings.Store(&with)
+	limit(s.limiter, with.Rate)
+}
+
+// begin counts in a goroutine, unless the site has been stopped.
+func (s *site) begin() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return false
+	}
+	s.running.Add(1)
+	return true
+}
+
+func (s *site) stop() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.running.Wait()
+}
+
+// stall records why the source as a whole fails, or with nil that it answers.
+func (s *site) stall(err error) {
+	switch was := s.stalled.Load(); {
+	case s.ctx.Err() != nil:
+	case err == nil:
+		s.stalled.Store(nil)
+	case was == nil:
+		s.log.Warn("a scan has to wait", "error", err)
+		s.stalled.Store(&failure{err, time.Now()})
+	default:
+		s.stalled.Store(&failure{err, was.since})
+	}
+}
+
+// join returns the job for a folder, and starts it if there is none. The caller holds mu.
+func (s *site) join(id namespace.ID, urgent bool) *job {
+	j := s.jobs[id]
+	if j == nil {
+		unhurried, hurry := context.WithCancel(s.ctx)
+		j = &job{hurry: hurry, done: make(chan struct{})}
+		s.jobs[id] = j
+		s.running.Go(func() {
+			if urgent {
+				s.urgent <- struct{}{}
+				defer func() { <-s.urgent }()
+			}
+			s.end(id, j, s.scanFolder(unhurried, id))
+		})
+	}
+	if urgent {
+		j.hurry()
+	}
+	return j
+}
+
+func (s *site) end(id namespace.ID, j *job, err error) {
+	const mostFailures = 4096
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.jobs, id); err != nil {
+		if len(s.failures) == mostFailures {
+			clear(s.failures)
+		}
+		s.failures[id] = failure{err, time.Now()}
+	}
+	j.err = err
+	j.hurry()
+	close(j.done)
+}
+
+// hasten implements namespace.Scanner. A failure is remembered for long enough that those who were told to try
+// later hear of it.
+func (s *site) hasten(id namespace.ID) (<-chan struct{}, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.failures, func(_ namespace.ID, f failure) bool { return time.Since(f.since) > s.patience/2 })
+	err := s.failures[id].err
+	switch stalled := s.stalled.Load(); {
+	case s.ctx.Err() != nil:
+		return nil, nil
+	case s.member.Health().Lost:
+		err = errors.New("the volume is lost")
+	case stalled != nil && time.Since(stalled.since) > s.patience:
+		err = stalled.err
+	}
+	if err != nil { // not wrapped, since what the source lacks or forbids says nothing of the caller's names or rights
+		return nil, fmt.Errorf("a folder of source %s cannot be scanned: %s", s.member.Spec.Name, err.Error())
+	}
+	return s.join(id, true).done, nil
+}
+
+// startPass carries on with the pass that is on record, unless that is being done.
+func (s *site) startPass() {
+	if s.passing.Swap(true) || !s.begin() {
+		return
+	}
+	go func() {
+		defer s.running.Done()
+		defer s.passing.Store(false)
+		if err := s.pass(); err != nil {
+			s.stall(err)
+			sleep(s.ctx, s.opts.Tick)
+		}
+	}()
+}
+
+// pass scans the folders in the order of their ids. Those that it finds come later in that order, so the
+// record is its queue, and it holds only a page of that.
+func (s *site) pass() error {
+	group, failed := errgroup.WithContext(s.ctx)
+	group.SetLimit(parallelFolders)
+	var busy atomic.Int64
+	progress := make(chan struct{}, 1)
+	for after := namespace.ID(0); failed.Err() == nil; {
+		idle := busy.Load() == 0
+		todo, last, err := s.owed(after)
+		if err != nil {
+			return errors.Join(err, group.Wait())
+		}
+		for _, id := range todo {
+			busy.Add(1)
+			group.Go(func() error {
+				defer signal(progress)
+				defer busy.Add(-1)
+				return s.await(id)
+			})
+		}
+		switch {
+		case last != after:
+			after = last
+		case idle:
+			if err := group.Wait(); err != nil {
+				return err
+			}
+			return s.endPass(after)
+		default:
+			<-progress
+		}
+	}
+	return errors.Join(group.Wait(), s.ctx.Err())
+}
+
+func signal(ch chan struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// owed returns some folders that this pass has yet to scan, and the last one that it looked at.
+func (s *site) owed(after namespace.ID) (todo []namespace.ID, last namespace.ID, err error) {
+	last = after
+	err = s.ns.View(s.share, func(v *namespace.View) error {
+		record, _ := v.Adoption(s.volume)
+		n := 0
+		for f := range v.SourceFolders(s.volume, after) {
+			if last = f.ID; f.Pass < record.Pass {
+				todo = append(todo, f.ID)
+			}
+			if n++; n == batchSize {
+				break
+			}
+		}
+		return nil
+	})
+	return todo, last, err
+}
+
+// await returns once a folder has been scanned, or reported.
+func (s *site) await(id namespace.ID) error {
+	s.mu.Lock()
+	j := s.join(id, false)
+	s.mu.Unlock()
+	<-j.done
+	if _, reported := errors.AsType[listError](j.err); reported {
+		return s.ctx.Err()
+	}
+	return j.err
+}
+
+// endPass does nothing if a folder has come after the last one.
+func (s *site) endPass(last namespace.ID) error {
+	s.stall(nil)
+	return s.ns.Update(s.share, func(tx *namespace.Tx) error {
+		for range tx.SourceFolders(s.volume, last) {
+			return nil
+		}
+		if record, known := tx.Adoption(s.volume); known {
+			record.Ended = tx.Now
+			tx.SaveAdoption(record)
+		}
+		return nil
+	})
+}
