@@ -34,6 +34,7 @@ type Config struct {
 	NFS    NFS
 	NFS3   NFS3
 	API    API
+	S3     S3
 	Mover  Mover
 	Backup Backup
 	Scrub  Scrub

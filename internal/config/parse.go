@@ -78,6 +78,7 @@ func (p *parser) keys() yamlfile.Keys {
 		}),
 		"nfs3": section(yamlfile.Keys{"listen": p.listen(&c.NFS3.Listen, nfs3Port)}, "listen"),
 		"api":  section(yamlfile.Keys{"listen": p.listen(&c.API.Listen, apiPort)}),
+		"s3":   p.s3,
 		"mover": section(yamlfile.Keys{
 			"enabled": yamlfile.Into(&c.Mover.Enabled, yamlfile.Bool),
 			"jobs":    yamlfile.Into(&c.Mover.Jobs, yamlfile.Int(1, maxJobs)),
@@ -90,8 +91,6 @@ func (p *parser) keys() yamlfile.Keys {
 		"delete_after": yamlfile.Into(&c.DeleteAfter, units.Duration),
 		"shares":       each(p.share),
 		"volumes":      each(p.volume),
-
-		"s3": nil,
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
+	"github.com/terracefs/terrace/internal/s3gateway"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs"
 	"github.com/terracefs/terrace/policies"
@@ -66,6 +67,9 @@ type Server struct {
 	NFSAddr, APIAddr net.Addr
 	NFS3Addr         net.Addr // nil if that gateway is off
 	Token            string
+	// S3 and S3Addr are nil unless the gateway is configured.
+	S3     *s3gateway.Gateway
+	S3Addr net.Addr
 
 	opts   Options
 	config *config.Config
@@ -150,6 +154,10 @@ func (s *Server) start() error {
 	if err != nil {
 		return err
 	}
+	startS3, err := s.prepareS3()
+	if err != nil {
+		return err
+	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
 	for _, step := range []func() error{s.openNamespace, s.succeed, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
 		if err := step(); err != nil {
@@ -171,6 +179,7 @@ func (s *Server) start() error {
 		return err
 	}
 	s.startAdopter()
+	startS3()
 	handler := api.Handler(s, s.Engine, s.Token)
 	s.run("api", func(ctx context.Context) error { return api.Serve(ctx, apiListener, handler, s.log) })
 	return nil

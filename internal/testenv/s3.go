@@ -35,7 +35,7 @@ func S3(t testing.TB) S3Server {
 func S3At(t testing.TB, ip string) S3Server {
 	t.Helper()
 	s := S3Server{AccessKey: "terrace", SecretKey: rand.Text()}
-	if minio, ok := findMinIO(); ok {
+	if minio, ok := findProgram("minio"); ok {
 		s.Endpoint = startMinIO(t, minio, ip, s)
 		return s
 	}
@@ -46,15 +46,15 @@ func S3At(t testing.TB, ip string) S3Server {
 	return s
 }
 
-func findMinIO() (string, bool) {
-	if path, err := exec.LookPath("minio"); err == nil {
+func findProgram(name string) (string, bool) {
+	if path, err := exec.LookPath(name); err == nil {
 		return path, true
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", false
 	}
-	path, err := exec.LookPath(filepath.Join(cache, "terrace", "minio", "bin", "minio"))
+	path, err := exec.LookPath(filepath.Join(cache, "terrace", name, "bin", name))
 	return path, err == nil
 }
 
