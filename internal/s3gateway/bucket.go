@@ -1,6 +1,7 @@
 package s3gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -26,7 +27,12 @@ type bucket struct {
 	readOnly bool
 }
 
-func (b *bucket) view(fn func(*namespace.View) error) error { return b.gateway.ns.View(b.id, fn) }
+// view runs fn again once an adopted folder that it needs has been scanned.
+func (b *bucket) view(fn func(*namespace.View) error) error {
+	ctx, cancel := b.step()
+	defer cancel()
+	return b.gateway.ns.Scanned(ctx, func() error { return b.gateway.ns.View(b.id, fn) })
+}
 
 // step returns the context for one call at the door.
 func (b *bucket) step() (context.Context, context.CancelFunc) {
@@ -63,7 +69,7 @@ func (b *bucket) withObject(p path, fn func(*namespace.Inode) error) error {
 			case err == nil && !b.cred.May(ino, namespace.Read):
 				return namespace.ErrAccess
 			case err == nil && ino.Type == namespace.Dir && !hasMarker(v, ino):
-				return errNoSuchKey
+				return cmp.Or(ino.Whole(), errNoSuchKey)
 			}
 			return err
 		})

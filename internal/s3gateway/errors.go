@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/namespace"
@@ -99,6 +100,7 @@ var causes = []struct {
 	{nfs4.ErrShareDenied, apiError{operationAborted, "an NFS client has the file open, and denies that to others"}},
 	{nfs4.ErrGrace, apiError{unavailable, "the server has just started, and waits for NFS clients to reclaim their files"}},
 	{nfs4.ErrDelay, apiError{unavailable, "a volume, or a client that has the file, does not answer"}},
+	{context.DeadlineExceeded, apiError{unavailable, "a source is slow to list a folder"}},
 	{context.Canceled, apiError{unavailable, "the server is stopping"}},
 }
 
@@ -119,6 +121,9 @@ func (r *request) report(err error) *apiError {
 
 func (r *request) fail(err error) {
 	e := r.report(err)
+	if r.ContentLength != 0 { // net/http reads on into a refused body, which may never come
+		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(heartbeat))
+	}
 	if e.status == http.StatusNotModified {
 		r.w.WriteHeader(e.status)
 		return

@@ -29,7 +29,7 @@ func empty(v *namespace.View, dir *namespace.Inode) bool {
 	for range v.Entries(dir.ID, 0) {
 		return false
 	}
-	return true
+	return !dir.Unscanned
 }
 
 func hasMarker(v *namespace.View, dir *namespace.Inode) bool {

@@ -88,6 +88,9 @@ func (w *walk) pass(prefix string) { w.after = max(w.after, prefix+beyondNames) 
 
 // folder visits the keys that start with base+partial, where base is the key of dir.
 func (w *walk) folder(dir *namespace.Inode, base, partial string) error {
+	if err := dir.Whole(); err != nil {
+		return err
+	}
 	if partial == "" && base > w.after && hasMarker(w.view, dir) {
 		if err := w.add(base, dir); err != nil {
 			return err

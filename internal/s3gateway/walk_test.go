@@ -1,6 +1,7 @@
 package s3gateway
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -111,5 +112,19 @@ func TestAPageReadsFewNames(t *testing.T) {
 		if got, views := page(r, w); fmt.Sprint(got) != want || views > 1 {
 			t.Errorf("got %v in %d views of 10 names, want %s in one", got, views, want)
 		}
+	}
+}
+
+func TestAFolderThatIsNotScannedIsNotTakenForEmpty(t *testing.T) {
+	r := rig.New(t, nil)
+	id := r.Create("/ai/adopted", namespace.Dir)
+	r.Change("/ai/adopted", func(_ *namespace.Tx, dir *namespace.Inode) { dir.Unscanned = true })
+	w := &walk{share: id.Share(), limit: 3, perView: 10}
+	err := r.Namespace.View(w.share, func(v *namespace.View) error {
+		_, err := w.step(v)
+		return err
+	})
+	if unscanned, ok := errors.AsType[*namespace.UnscannedError](err); !ok || unscanned.Dir != id || len(w.objects) > 0 {
+		t.Errorf("got %d keys and %v, want to be asked for a scan", len(w.objects), err)
 	}
 }
