@@ -102,6 +102,6 @@ func (e *export) mountTarget() nfs3.Target {
 		}
 	}
 	target := e.target
-	target.Addresses = append(good, failed...)
+	target.Addresses = slices.Concat(good, failed)
 	return target
 }

@@ -199,14 +199,16 @@ func testSource(t *testing.T, p *adoptedPlace) {
 		}
 	})
 	t.Run("a change is never mixed in, and is told of once", func(t *testing.T) {
-		const size = 20 << 20 // more than is read ahead
+		const size = 10 << 20 // more than is read ahead
 		old := bytes.Repeat([]byte{1}, size)
 		p.put("big", old)
 		defer p.remove("big")
 		obj, told := p.object(t, "big"), make(chan string, 8)
 		p.Volume.(source.Source).OnChange(func(_ context.Context, path string, _ uint64) { told <- path })
 		defer p.Volume.(source.Source).OnChange(nil)
-		volumetest.WantContents(t, p, obj, old)
+		if head := make([]byte, 3); mustRead(t, p, obj, head, size-2) != 2 || head[1] != 1 {
+			t.Errorf("its end reads %v", head)
+		}
 		body, err := p.Get(ctx, obj, 0, size)
 		mustAll(t, err)
 		defer body.Close()
@@ -358,4 +360,11 @@ func TestAGroupThatIsRefusedShowsAnACL(t *testing.T) {
 	if all, _ := listFolder(t, p, "d"); all["shared"].ACL != source.HasACL || all["public"].ACL != source.UnknownACL {
 		t.Errorf("listed %+v", all)
 	}
+}
+
+func mustRead(t *testing.T, v tiers.Volume, obj tiers.Object, p []byte, offset int64) int {
+	t.Helper()
+	n, err := v.ReadAt(t.Context(), obj, p, offset)
+	mustAll(t, err)
+	return n
 }

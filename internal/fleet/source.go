@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/report"
@@ -23,9 +24,9 @@ func (f *Fleet) AddSource(ctx context.Context, item []byte, takeOver bool) (*tie
 	if err != nil {
 		return nil, err
 	}
-	if takeOver && (m == nil || !m.Health().TakeOver) {
+	if takeOver && m == nil {
 		if err := f.mayDelete(ctx, spec); err != nil {
-			return nil, report.BadInput("%s cannot be taken over: %w", spec.URL, err)
+			return nil, err
 		}
 	}
 	if m == nil {
@@ -48,23 +49,39 @@ func (f *Fleet) mayDelete(ctx context.Context, spec tiers.Spec) error {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
 	if s, ok := v.(stored.Source); ok {
-		return s.MayDelete(ctx)
+		err = s.MayDelete(ctx)
+	}
+	if err != nil {
+		return report.BadInput("%s cannot be taken over: %w", spec.URL, err)
 	}
 	return nil
 }
 
-// SetTakeOver allows or forbids deleting files from a source. Forbidding it also spares those that are queued.
+// SetTakeOver allows or forbids deleting files from a source. Forbidding it calls off the deletions that are queued.
 func (f *Fleet) SetTakeOver(id namespace.VolumeID, on bool) error {
-	_, err := f.update(func(all []namespace.Volume) ([]namespace.Volume, error) {
-		for _, v := range all {
-			if v.ID == id && specOf(v).Source != "" {
-				v.TakeOver = on
-				return []namespace.Volume{v}, nil
-			}
+	m := f.member(id)
+	if m == nil || !m.Health().Adopted {
+		return fmt.Errorf("volume number %d is not a source", id)
+	}
+	if on == m.Health().TakeOver {
+		return nil
+	}
+	if on {
+		if err := f.mayDelete(context.Background(), m.Spec); err != nil {
+			return err
 		}
-		return nil, fmt.Errorf("volume number %d is not a source", id)
+	}
+	_, err := f.update(func(all []namespace.Volume) ([]namespace.Volume, error) {
+		all = slices.DeleteFunc(all, func(v namespace.Volume) bool { return v.ID != id })
+		for i := range all {
+			all[i].TakeOver = on
+		}
+		return all, nil
 	})
-	return err
+	if err != nil || on {
+		return err
+	}
+	return f.forgetGarbage(id, nil)
 }
 
 // PreviewSource checks an item as AddSource does, and opens the source without recording anything. The caller
@@ -143,13 +160,4 @@ func (f *Fleet) joinSource(ctx context.Context, spec tiers.Spec) (*tiers.Member,
 	defer cancel()
 	f.opts.Volumes.Settle(probed)
 	return f.member(records[0].ID), nil
-}
-
-// SpareQueued calls off the deletions that are queued on a source. It must come before any of those files
-// is adopted a second time.
-func (f *Fleet) SpareQueued(id namespace.VolumeID) error {
-	if m := f.member(id); m == nil || !m.Health().Adopted {
-		return fmt.Errorf("volume number %d is not a source", id)
-	}
-	return f.forgetGarbage(id, nil)
 }
