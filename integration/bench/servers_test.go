@@ -52,16 +52,23 @@ func startGanesha(b *testing.B) *nfsServer {
 
 // runMDS builds the mds, and runs it in a new folder with one folder volume.
 func runMDS(b *testing.B) (dir, nfsAddress, apiAddress string) {
+	dir, nfsAddress, apiAddress, _ = runMDSWith(b, "")
+	return dir, nfsAddress, apiAddress
+}
+
+// runMDSWith is runMDS with more lines of configuration.
+func runMDSWith(b *testing.B, more string) (dir, nfsAddress, apiAddress string, pid int) {
 	dir, port, apiPort := b.TempDir(), testenv.FreePort(b, "127.0.0.1"), testenv.FreePort(b, "127.0.0.1")
 	binary, config, log := filepath.Join(dir, "mds"), filepath.Join(dir, "terrace.yaml"), filepath.Join(dir, "log")
 	execute(b, exec.Command("go", "build", "-buildvcs=false", "-o", binary, "github.com/terracefs/terrace/cmd/mds"))
-	must(b, os.WriteFile(config, fmt.Appendf(nil, mdsConfig, port, apiPort), 0o600))
-	mds := testenv.StartLogged(b, exec.Command(binary, "serve", "--config", config), log)
+	must(b, os.WriteFile(config, append(fmt.Appendf(nil, mdsConfig, port, apiPort), more...), 0o600))
+	serve := exec.Command(binary, "serve", "--config", config)
+	mds := testenv.StartLogged(b, serve, log)
 	testenv.Eventually(b, "the mds to start", func() bool { return mds.Exited() || strings.Contains(testenv.Tail(log, 20), "is serving") })
 	if mds.Exited() {
 		b.Fatalf("the mds has ended:\n%s", testenv.Tail(log, 20))
 	}
-	return dir, fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", apiPort)
+	return dir, fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", apiPort), serve.Process.Pid
 }
 
 func startMDS(b *testing.B) *nfsServer {
