@@ -33,7 +33,7 @@ type Adoption struct {
 
 // ScanCounts are of one pass.
 type ScanCounts struct {
-	Listed, Added, Bytes, Changed, Removed, Notes int64
+	Listed, Added, Bytes, Changed, Removed, Skipped, Notes int64
 }
 
 // SourceFolder is a folder in a source. Its ID is that of the folder which was made for it, and outlives that.
@@ -70,8 +70,8 @@ type Note struct {
 
 func (v *View) sourceKey(volume VolumeID) key { return shareKey(v.share).volume(volume) }
 
-func (a *Adoption) counters() [8]*int64 {
-	return [...]*int64{&a.Folders, &a.Unscanned, &a.Listed, &a.Added, &a.Bytes, &a.Changed, &a.Removed, &a.Notes}
+func (a *Adoption) counters() [9]*int64 {
+	return [...]*int64{&a.Folders, &a.Unscanned, &a.Listed, &a.Added, &a.Bytes, &a.Changed, &a.Removed, &a.Skipped, &a.Notes}
 }
 
 // Adoptions lists the share's.

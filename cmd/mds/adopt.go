@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -58,8 +57,7 @@ func (a *app) adoptCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		skipped := slices.ContainsFunc(r.Notes, func(n report.ScanNote) bool { return n.Kind == report.NoteSkipped })
-		return met(r.Ended.IsZero() || r.Unscanned == 0 && !skipped, show(a, r, printAdoption))
+		return met(r.Ended.IsZero() || r.Unscanned+r.Skipped == 0, show(a, r, printAdoption))
 	})
 	return cmd
 }
@@ -194,7 +192,8 @@ func printAdoption(w io.Writer, r report.Adoption) {
 	case r.Ended.IsZero():
 		fmt.Fprintf(w, "%s can be used, and volume %s is being scanned: %s.\n", plain(r.Path), r.Volume, plain(scanProgress(r)))
 	default:
-		fmt.Fprintf(w, "Scanned volume %s into %s: %s added, %d changed, %d removed.\n", r.Volume, plain(r.Path), added, r.Changed, r.Removed)
+		fmt.Fprintf(w, "Scanned volume %s into %s: %s added, %d changed, %d removed, %d skipped.\n",
+			r.Volume, plain(r.Path), added, r.Changed, r.Removed, r.Skipped)
 	}
 	if r.Unscanned > 0 && !r.Ended.IsZero() {
 		fmt.Fprintf(w, "%s could not be listed; scan again, or use --exclude.\n", count(r.Unscanned, "folder"))
@@ -207,6 +206,7 @@ func printAdoption(w io.Writer, r report.Adoption) {
 	case len(p.Moves)+len(p.Drops)+len(p.Obstacles) == 0:
 		fmt.Fprintln(w, "The objectives in force have nothing left to move.")
 	default:
+		fmt.Fprintln(w, "What the objectives in force have yet to do:")
 		printPlan(w, *p)
 	}
 }

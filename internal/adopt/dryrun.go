@@ -121,6 +121,9 @@ func (r *rehearsal) count(entries []entry, notes []namespace.Note) {
 		if n == aclUnknown && (len(r.notes) == namespace.MaxNotes || slices.Contains(r.notes, n)) {
 			continue
 		}
+		if n.Kind == report.NoteSkipped {
+			r.record.Skipped++
+		}
 		if r.record.Notes++; len(r.notes) < namespace.MaxNotes {
 			r.notes = append(r.notes, n)
 		}

@@ -70,8 +70,11 @@ func (m *merge) inode(id namespace.ID) (*namespace.Inode, error) {
 func (m *merge) note(notes ...namespace.Note) {
 	for _, n := range notes {
 		before := m.record.Notes
-		if m.tx.AddNote(&m.record, n); m.record.Notes > before {
-			m.notes = append(m.notes, n)
+		if m.tx.AddNote(&m.record, n); m.record.Notes == before {
+			continue
+		}
+		if m.notes = append(m.notes, n); n.Kind == report.NoteSkipped {
+			m.record.Skipped++
 		}
 	}
 }
@@ -188,7 +191,9 @@ func (m *merge) link(e *entry, name string) (bool, error) {
 	if ino == nil || ino.Links >= namespace.MaxLinks {
 		return false, err
 	}
-	if c := m.copyIn(ino); c != nil {
+	if c := m.copyIn(ino); c != nil && c.Damaged {
+		return false, nil
+	} else if c != nil {
 		c.Origin.AddLink(e.Path)
 	}
 	m.remember(e, shared, name)

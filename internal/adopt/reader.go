@@ -50,6 +50,8 @@ func (e *entry) fault() error {
 		return e.Err
 	case e.Mounted:
 		return errors.New("it is another file system; adopt that by itself")
+	case e.Name == "" || e.Name == "." || e.Name == ".." || strings.ContainsAny(e.Name, "/\x00"):
+		return namespace.ErrBadName
 	case len(e.Name) > namespace.MaxName:
 		return fmt.Errorf("its name is longer than %d bytes", namespace.MaxName)
 	case e.Type == source.Symlink && (e.Target == "" || len(e.Target) > namespace.MaxTarget):

@@ -73,7 +73,7 @@ func (s *site) drop(ctx context.Context, f namespace.SourceFolder, key string, h
 		return err
 	}
 	if was.Type == namespace.Dir {
-		if err := s.dropBelow(ctx, namespace.SourceFolder{ID: was.File, Path: s.pathOf(f, key)}); err != nil {
+		if err := s.dropBelow(ctx, namespace.SourceFolder{ID: was.File, Path: s.pathOf(f, key)}, how); err != nil {
 			return err
 		}
 	}
@@ -91,10 +91,10 @@ func (s *site) drop(ctx context.Context, f namespace.SourceFolder, key string, h
 	})
 }
 
-func (s *site) dropBelow(ctx context.Context, f namespace.SourceFolder) error {
+func (s *site) dropBelow(ctx context.Context, f namespace.SourceFolder, how fate) error {
 	for after := ""; ; {
 		keys, last, err := s.keysOf(f.ID, after, func(string, namespace.Sighting) bool { return true })
-		drop := func(key string) error { return s.drop(ctx, f, key, removed) }
+		drop := func(key string) error { return s.drop(ctx, f, key, how) }
 		// Folders sort first. They go one at a time, or the goroutines would multiply with each level.
 		files, _ := slices.BinarySearch(keys, fileKey)
 		for _, key := range keys[:files] {
@@ -129,7 +129,13 @@ func (m *merge) prune(key string, was namespace.Sighting) error {
 
 func (m *merge) dropFolder(key string, was namespace.Sighting, how fate) error {
 	for range m.tx.Sightings(was.File, "") {
-		return nil // it has come back meanwhile
+		return nil // it has come back meanwhile, or a folder in it stays
+	}
+	for range m.tx.Entries(was.File, 0) {
+		if how == removed { // it stays for the files of Terrace's own, and is the same folder if it comes back
+			return nil
+		}
+		break
 	}
 	if f, _ := m.tx.SourceFolder(m.volume, was.File); f.Pass == m.record.Pass {
 		m.record.Listed--
@@ -165,14 +171,14 @@ func (m *merge) dropFile(key string, was namespace.Sighting, how fate) error {
 		}
 		return err
 	}
-	if ino.Type != namespace.Regular || was.Linked {
+	if ino.Type != namespace.Regular {
 		return nil
 	}
-	// It has a name that was given here.
 	switch c := m.copyIn(ino); {
-	case ino.Size == 0:
+	case c.Origin.Forget(m.pathOf(m.folder, key)):
+	case ino.Size == 0 && !was.Linked:
 		ino.Drop(c.Object)
-	case !m.hasOtherCopy(ino):
+	case !m.hasOtherCopy(ino) && !was.Linked:
 		m.notef(m.pathOf(m.folder, key), report.NoteLost, "it was renamed here and removed in the source, which had its only copy")
 		fallthrough
 	default:

@@ -171,9 +171,11 @@ func (sc *scan) run(ctx context.Context, id namespace.ID) error {
 // pace waits until the rate allows for n more entries, or someone needs the folder.
 func (sc *scan) pace(ctx context.Context, n int) {
 	for n > 0 && ctx.Err() == nil && sc.unhurried.Err() == nil {
-		some := min(n, sc.limiter.Burst())
-		if sc.limiter.WaitN(sc.unhurried, some) == nil { // or the rate has just been changed
+		// A reservation would not notice that the rate has been raised.
+		if some := min(n, sc.limiter.Burst()); sc.limiter.AllowN(time.Now(), some) {
 			n -= some
+		} else {
+			sleep(sc.unhurried, 25*time.Millisecond)
 		}
 	}
 }
@@ -181,7 +183,7 @@ func (sc *scan) pace(ctx context.Context, n int) {
 func (sc *scan) takePage(ctx context.Context, p page) error {
 	entries, notes := sift(p.entries)
 	for {
-		batch := entries[:min(len(entries), sc.limiter.Burst())]
+		batch := entries[:min(len(entries), sc.limiter.Burst(), batchSize)]
 		entries = entries[len(batch):]
 		sc.pace(ctx, max(len(batch), 1))
 		finish := sc.first && len(entries) == 0 && p.next == ""

@@ -63,7 +63,7 @@ func limit(l *rate.Limiter, perSecond int64) *rate.Limiter {
 		l.SetBurst(batchSize)
 	} else {
 		l.SetLimit(rate.Limit(perSecond))
-		l.SetBurst(int(min(max(perSecond/10, 1), batchSize)))
+		l.SetBurst(int(max(perSecond/10, 1)))
 	}
 	return l
 }
@@ -180,6 +180,14 @@ func (s *site) startPass() {
 // pass scans the folders in the order of their ids. Those that it finds come later in that order, so the
 // record is its queue, and it holds only a page of that.
 func (s *site) pass() error {
+	var begun namespace.Adoption
+	err := s.ns.View(s.share, func(v *namespace.View) error {
+		begun, _ = v.Adoption(s.volume)
+		return nil
+	})
+	if err != nil || !begun.Ended.IsZero() {
+		return err
+	}
 	group, failed := errgroup.WithContext(s.ctx)
 	group.SetLimit(parallelFolders)
 	var busy atomic.Int64

@@ -62,7 +62,7 @@ func summarize(record namespace.Adoption, with settings) report.Adoption {
 	r := report.Adoption{
 		Exclude: append([]string{}, with.Exclude...), Rate: with.Rate, Schedule: with.Schedule,
 		Scan: record.Pass, Started: record.Started, Folders: record.Folders, Listed: record.Listed, Unscanned: record.Unscanned,
-		Added: record.Added, Bytes: record.Bytes, Changed: record.Changed, Removed: record.Removed,
+		Added: record.Added, Bytes: record.Bytes, Changed: record.Changed, Removed: record.Removed, Skipped: record.Skipped,
 		NoteCount: record.Notes, Notes: []report.ScanNote{},
 	}
 	if !record.Ended.IsZero() {

@@ -125,6 +125,9 @@ func (m *merge) confirm(ino *namespace.Inode, e *entry) {
 		return
 	}
 	if c.Origin.AddLink(e.Path); m.mayHeal(ino) {
+		if c.Origin.Path != e.Path {
+			c.Origin.Forget(c.Origin.Path) // that may be the name which is gone
+		}
 		c.Damaged = false
 		ino.MakeDue(m.tx.Now)
 	}

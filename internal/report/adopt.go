@@ -40,6 +40,7 @@ type Adoption struct {
 	Bytes     int64 `json:"bytes_added"`
 	Changed   int64 `json:"changed"`
 	Removed   int64 `json:"removed"`
+	Skipped   int64 `json:"skipped"`
 
 	NoteCount int64      `json:"note_count"`
 	Notes     []ScanNote `json:"notes" doc:"The first thousand, once the scan has ended"`
