@@ -69,7 +69,7 @@ func TestADryRunSaysWhatWouldHappen(t *testing.T) {
 	if want := []report.Flow{{From: "old", To: "gpu1", Files: 1, Bytes: 3}}; r.Added != 6 || r.Bytes != 9 || !slices.Equal(r.Plan.Moves, want) {
 		t.Fatalf("%+v, %+v", r, r.Plan)
 	}
-	if entries, err := w.nfs().ReadDir("."); len(entries) != 0 || err != nil || len(w.Volumes.All()) != 1 {
+	if entries, err := w.nfs().ReadDir("."); len(entries) != 0 || err != nil || len(w.Volumes.All()) != len(w.opts.Config.Volumes) {
 		t.Fatalf("it left %v and %d volumes: %v", entries, len(w.Volumes.All()), err)
 	}
 	req.DryRun = false
@@ -106,7 +106,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	refused("for S3 objects", report.AdoptRequest{Mode: new("644")})
 	refused("not a mode", report.AdoptRequest{Mode: new("4755")})
 	refused("not an owner", report.AdoptRequest{Owner: new("root")})
-	if n := len(w.Volumes.All()); n != 1 {
+	if n := len(w.Volumes.All()); n != len(w.opts.Config.Volumes) {
 		t.Fatalf("there are %d volumes", n)
 	}
 	w.scan()
