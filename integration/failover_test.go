@@ -24,6 +24,7 @@ const (
 )
 
 func TestFailover(t *testing.T) {
+	t.Parallel()
 	cluster.Run(t, cluster.Options{Hosts: 1}, func(t *testing.T, c *cluster.Cluster) {
 		primary := testenv.PostgresAt(t, lab.Address)
 		replica := primary.Replica()

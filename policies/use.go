@@ -102,7 +102,8 @@ type recorder struct {
 	set *objectives.Set
 	now time.Time
 	// grain is a tenth of the shortest time that any condition compares idle with.
-	grain time.Duration
+	grain      time.Duration
+	anyWatches bool // whether there is such a condition
 	// homes has one NVMe volume of each host, if any objective follows readers.
 	homes map[string]namespace.VolumeID
 }
@@ -111,7 +112,7 @@ func (e *Engine) newRecorder() *recorder {
 	r := &recorder{e: e, set: e.objectives.Load(), now: time.Now(), grain: coarsest}
 	for o := range r.set.All() {
 		if span, compares := o.ShortestIdle(); compares {
-			r.grain = min(r.grain, span/10)
+			r.grain, r.anyWatches = min(r.grain, span/10), true
 		}
 		if r.homes == nil && o.FollowsReaders() {
 			r.homes = e.homes()
@@ -175,8 +176,11 @@ func (r *recorder) apply(v *namespace.View, u use) *namespace.Inode {
 	if !lapsed && !newcomer {
 		return nil
 	}
-	paths, _ := v.Paths(ino) // the loop reports a damaged record
-	matched := r.set.Match(r.e.fullPaths(u.file.Share(), paths)...)
+	var matched []*objectives.Objective
+	if newcomer || r.anyWatches {
+		paths, _ := v.Paths(ino) // the loop reports a damaged record
+		matched = r.set.Match(r.e.fullPaths(u.file.Share(), paths)...)
+	}
 	if newcomer = newcomer && slices.ContainsFunc(matched, (*objectives.Objective).FollowsReaders); newcomer {
 		ino.Readers = append(ino.Readers, r.homes[u.host])
 	} else if !lapsed {
