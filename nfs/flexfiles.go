@@ -141,7 +141,9 @@ func (c *compound) report(id namespace.ID, all []deviceError, returned bool) {
 		if _, _, known := c.routeOf(e.device); known && e.status == nfs4.ErrNXIO {
 			c.shunned.add(c.client.ID, e.device)
 		}
-		faults = append(faults, data.Fault{Volume: e.device.volume(), Full: e.status == nfs4.ErrNoSpc || e.status == nfs4.ErrDQuot})
+		faults = append(faults, data.Fault{
+			Volume: e.device.volume(), Full: e.status == nfs4.ErrNoSpc || e.status == nfs4.ErrDQuot, Unreachable: e.status == nfs4.ErrNXIO,
+		})
 	}
 	c.data.Report(c.client, id, faults, returned)
 }

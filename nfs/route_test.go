@@ -1,6 +1,7 @@
 package nfs
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -55,7 +56,9 @@ func TestFilesAreSpreadOverTheAddressesThatAnswer(t *testing.T) {
 		t.Errorf("layouts name %v", got)
 	}
 
-	volume.SetEndpoint(reachedBy(twoAddresses[1:], 0))
+	halved := reachedBy(twoAddresses[1:], 0)
+	halved.RouteFailures = 1
+	volume.SetEndpoint(halved)
 	member := f.server.opts.Volumes.Get(1)
 	member.Suspect()
 	testenv.Eventually(t, "the failure to be seen", func() bool { return member.Health().RouteFailures == 1 })
@@ -86,5 +89,24 @@ func TestAClientTriesEachRouteInTurn(t *testing.T) {
 		if d := c.device(c.layout(c.newFile(owner), nfs4.IOReadWrite)); len(d.RDMA) != wantRDMA {
 			t.Errorf("%s is sent to %+v", owner, d)
 		}
+	}
+}
+
+// A write that was sent by the old route could still arrive.
+func TestAWriterThatLosesItsRouteIsShutOut(t *testing.T) {
+	volume := memvol.New()
+	volume.SetEndpoint(reachedBy(twoAddresses, 0))
+	c := newFixture(t, setup{volume: volume}).connect("a")
+	o := c.newFile("f")
+	l := c.layout(o, nfs4.IOReadWrite)
+	old := l.Mirrors[0]
+	c.do(with(o.at(), func(c *nc.Compound) {
+		c.LayoutReturn(l.StateID, nfs4.IOAny, nc.Fault{Device: old.Device, Status: nfs4.ErrNXIO})
+	}))
+	fresh := c.layout(o, nfs4.IOReadWrite).Mirrors[0]
+	_, err := volume.ClientWrite(fresh.Handle, fresh.UID, fresh.GID, []byte("new"), 0, true)
+	c.must(err)
+	if _, err := volume.ClientWrite(old.Handle, old.UID, old.GID, []byte("old"), 0, true); !errors.Is(err, memvol.ErrAccess) {
+		t.Errorf("the late write: %v", err)
 	}
 }

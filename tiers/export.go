@@ -368,7 +368,8 @@ func (e *export) Endpoint() Endpoint {
 		return Endpoint{}
 	}
 	return Endpoint{
-		Addresses: m.Addresses, Routes: e.liveRoutes(), RDMAPort: e.rdmaPort, ReadSize: uint32(m.ReadSize), WriteSize: uint32(m.WriteSize),
+		Addresses: m.Addresses, Routes: e.liveRoutes(), RouteFailures: e.routeFailures(), RDMAPort: e.rdmaPort,
+		ReadSize: uint32(m.ReadSize), WriteSize: uint32(m.WriteSize),
 	}
 }
 

@@ -23,10 +23,11 @@ const (
 // route is one of the several addresses that an admin has given an export. Clients are sent there only
 // while the marker shows through it.
 type route struct {
-	*export // by this address alone
-	address netip.Addr
-	misses  atomic.Int32
-	probing atomic.Bool
+	*export  // by this address alone
+	address  netip.Addr
+	misses   atomic.Int32
+	failures atomic.Int64
+	probing  atomic.Bool
 }
 
 func (e *export) addRoutes() {
@@ -50,6 +51,7 @@ func (r *route) probe() {
 	defer r.probing.Store(false)
 	ctx, cancel := context.WithTimeout(r.ctx, routeTimeout)
 	defer cancel()
+	wasLive := r.current.Load() != nil && !r.failed()
 	switch err := r.run(ctx, repeatable, func(m *mounted) error { return r.checkMarker(ctx, m) }); {
 	case err == nil:
 		r.misses.Store(0)
@@ -58,6 +60,16 @@ func (r *route) probe() {
 	default:
 		r.misses.Store(routeMisses)
 	}
+	if wasLive && r.failed() {
+		r.failures.Add(1)
+	}
+}
+
+func (e *export) routeFailures() (sum int) {
+	for _, r := range e.routes {
+		sum += int(r.failures.Load())
+	}
+	return sum
 }
 
 // probeRoutes waits only for the addresses that have not failed, unless all have. If the export is

@@ -80,8 +80,8 @@ func TestAnExportOutlivesEachOfItsAddresses(t *testing.T) {
 	}
 	a.out.Store(true)
 	awaitRoutes(b.at)
-	if _, err := v.Create(t.Context(), 1, 7); err != nil || v.Endpoint().Addresses[0] != b.at {
-		t.Errorf("mounted by %v: %v", v.Endpoint().Addresses, err)
+	if _, err := v.Create(t.Context(), 1, 7); err != nil || v.Endpoint().Addresses[0] != b.at || v.Endpoint().RouteFailures == 0 {
+		t.Errorf("mounted by %+v: %v", v.Endpoint(), err)
 	}
 	a.out.Store(false)
 	awaitRoutes(slices.SortedFunc(slices.Values([]netip.AddrPort{a.at, b.at}), netip.AddrPort.Compare)...)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +33,7 @@ type Health struct {
 	Err error
 	// Space is from the last probe that succeeded.
 	Space Space
-	// RouteFailures counts the times that one of several addresses has failed while another answered.
+	// RouteFailures is that of the Endpoint, at the same probe.
 	RouteFailures int
 }
 
@@ -64,8 +63,7 @@ type Member struct {
 type memberState struct {
 	Health
 	resolved []netip.AddrPort // where an export's server was found
-	routes   []netip.AddrPort
-	changed  chan struct{} // closed when Up, Lost or Probed next changes
+	changed  chan struct{}    // closed when Up, Lost or Probed next changes
 }
 
 type probeResult struct {
@@ -249,20 +247,13 @@ func (m *Member) record(space Space, err error) {
 	if direct, ok := m.Volume.(interface{ Endpoint() Endpoint }); ok && err == nil {
 		at = direct.Endpoint()
 	}
-	failures := 0
-	for _, address := range m.state.Load().routes {
-		if len(at.Routes) > 0 && !slices.Contains(at.Routes, address) {
-			m.set.opts.Log.Warn("an address of a volume has failed; clients go to the others", "volume", m.Spec.Name, "address", address)
-			failures++
-		}
+	if at.RouteFailures > m.Health().RouteFailures {
+		m.set.opts.Log.Warn("an address of a volume has failed", "volume", m.Spec.Name, "answering", at.Routes)
 	}
 	m.update(func(s *memberState) {
 		s.Probed, s.Err = true, err
 		if err == nil {
-			s.Space, s.resolved = space, at.Addresses
-		}
-		if s.RouteFailures += failures; len(at.Routes) > 0 {
-			s.routes = at.Routes
+			s.Space, s.resolved, s.RouteFailures = space, at.Addresses, at.RouteFailures
 		}
 	})
 }

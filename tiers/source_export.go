@@ -39,6 +39,7 @@ func openExportSource(spec Spec, u *url.URL, _ Marker) (Volume, error) {
 		return nil, err
 	}
 	s := &exportSource{e: v.(*export)}
+	s.e.routes = nil // no marker could show that they all lead to it
 	s.adopted = newAdopted(spec, s)
 	return s, nil
 }

@@ -126,6 +126,8 @@ type Endpoint struct {
 	Addresses []netip.AddrPort
 	// Routes are those that answer, if the admin has listed several to spread clients over.
 	Routes []netip.AddrPort
+	// RouteFailures counts the times that one of them has stopped answering.
+	RouteFailures int
 	// RDMAPort is where each address also serves by RDMA, or zero.
 	RDMAPort            uint16
 	ReadSize, WriteSize uint32

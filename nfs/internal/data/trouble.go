@@ -1,6 +1,7 @@
 package data
 
 import (
+	"slices"
 	"time"
 
 	"github.com/terracefs/terrace/namespace"
@@ -41,8 +42,8 @@ func (f *file) troubled() *trouble {
 
 // Fault is an error that a client met on a volume.
 type Fault struct {
-	Volume namespace.VolumeID
-	Full   bool
+	Volume            namespace.VolumeID
+	Full, Unreachable bool
 }
 
 // Report takes in the faults that a client has met with a layout, and whether it has now returned
@@ -51,10 +52,15 @@ func (m *Manager) Report(c *state.Client, id namespace.ID, faults []Fault, retur
 	m.detour(c, faults)
 	f := m.acquire(id)
 	defer m.release(f)
+	var dropped bool // whether it may have dropped writes that are still on their way
+	if slices.ContainsFunc(faults, func(f Fault) bool { return f.Unreachable }) {
+		ino, err := m.ns.Inode(id)
+		dropped = err == nil && ino.Intent != nil && ino.Intent.Holder != 0
+	}
 	m.note(func() {
 		for _, fault := range faults {
 			t := f.troubled()
-			t.faulted[c] = true
+			t.faulted[c], t.abandoned = true, t.abandoned || dropped
 			if member := m.opts.Volumes.Get(uint32(fault.Volume)); member != nil {
 				member.Suspect()
 				t.suspects[fault.Volume], t.reportedFull = true, t.reportedFull || fault.Full

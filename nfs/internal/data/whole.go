@@ -2,6 +2,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"time"
@@ -38,8 +39,8 @@ type batch struct {
 
 // batcher gathers the batches of one share on one volume.
 type batcher struct {
-	storing sync.Mutex // held while a pack is written, so that the next one fills meanwhile
-	mu      sync.Mutex // guards open, and its contents
+	storing chan struct{} // full while a pack is written, so that the next one fills meanwhile
+	mu      sync.Mutex    // guards open, and its contents
 	open    *batch
 }
 
@@ -58,7 +59,7 @@ func (m *Manager) CreateWhole(who Actor, w Whole) (*namespace.Inode, namespace.F
 	key := batcherKey{w.Dir.Share(), v.id}
 	found, ok := m.batchers.Load(key)
 	if !ok {
-		found, _ = m.batchers.LoadOrStore(key, new(batcher))
+		found, _ = m.batchers.LoadOrStore(key, &batcher{storing: make(chan struct{}, 1)})
 	}
 	q := found.(*batcher)
 	member := &namespace.NewMember{Cred: who.Cred, Place: w.Place, Mode: w.Mode, Writer: m.homeID(who.Host), Length: header.Size}
@@ -67,8 +68,7 @@ func (m *Manager) CreateWhole(who Actor, w Whole) (*namespace.Inode, namespace.F
 		return nil, namespace.FolderChange{}
 	}
 	if leads {
-		b.err = m.storeBatch(key.share, v, q, b)
-		close(b.done)
+		m.lead(key.share, v, q, b)
 	}
 	if <-b.done; b.err != nil || member.File == nil {
 		return nil, namespace.FolderChange{}
@@ -129,20 +129,23 @@ func (q *batcher) shut(b *batch) {
 	}
 }
 
+// lead stores a batch, and releases its callers even after a panic.
+func (m *Manager) lead(share namespace.ShareID, v *volume, q *batcher, b *batch) {
+	defer close(b.done)
+	defer q.shut(b)
+	b.err = errors.New("the batch was not stored")
+	b.err = m.storeBatch(share, v, q, b)
+}
+
 // storeBatch reserves a pack, stores it and names it. A crash before the last step leaves only a
 // reserved object. Files join until the pack's turn comes, so nothing waits for a timer.
 func (m *Manager) storeBatch(share namespace.ShareID, v *volume, q *batcher, b *batch) error {
 	objects, err := m.reserve(share, v, 1)
 	if err != nil {
-		q.shut(b)
 		return err
 	}
 	pack := namespace.Pack{ID: objects[0], Volume: v.id}
-	q.storing.Lock()
-	q.shut(b)
-	pack.Size, err = m.putBatch(v, pack.ID, b)
-	q.storing.Unlock()
-	if err == nil {
+	if pack.Size, err = m.putBatch(v, pack.ID, q, b); err == nil {
 		err = m.ns.Update(share, func(tx *namespace.Tx) error {
 			room := int64(math.MaxInt64)
 			if limit := m.opts.MaxFiles[share]; limit > 0 {
@@ -157,7 +160,15 @@ func (m *Manager) storeBatch(share namespace.ShareID, v *volume, q *batcher, b *
 	return err
 }
 
-func (m *Manager) putBatch(v *volume, id uint64, b *batch) (size int64, err error) {
+// putBatch waits for its turn only while the volume is up, since the pack before may be stuck on the disk.
+func (m *Manager) putBatch(v *volume, id uint64, q *batcher, b *batch) (size int64, err error) {
+	select {
+	case q.storing <- struct{}{}:
+		defer func() { <-q.storing }()
+	case <-m.lifetime(v).Done():
+		return 0, tiers.ErrUnreachable
+	}
+	q.shut(b)
 	var packed []tiers.Packed
 	err = m.call(v, func(ctx context.Context) error {
 		size, packed, err = tiers.PutPack(ctx, v.Volume, id, b.headers, b.bytes)
