@@ -46,6 +46,9 @@ func exportRoutes(api huma.API, from export.Source) {
 	route(api, "GET /v1/export/entries", "For export: a folder's next entries", func(ctx context.Context, in *entriesInput) ([]report.Node, error) {
 		return from.Entries(ctx, in.ID, in.After)
 	})
+	route(api, "GET /v1/export/skipped", "For export: what scans have left out", func(ctx context.Context, in *PathInput) ([]report.Failure, error) {
+		return from.Skipped(ctx, in.Path)
+	})
 	huma.Register(api, operation("GET /v1/export/bytes", "For export: one copy of a file"), func(_ context.Context, in *bytesInput) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
 			ctx.SetHeader("Content-Type", "application/octet-stream")
@@ -78,6 +81,10 @@ func (c remoteFiles) Node(ctx context.Context, id uint64) (report.Node, error) {
 
 func (c remoteFiles) Entries(ctx context.Context, folder, after uint64) ([]report.Node, error) {
 	return call[[]report.Node](ctx, c.Client, request{pattern: "GET /v1/export/entries", query: url.Values{"id": decimal(folder), "after": decimal(after)}})
+}
+
+func (c remoteFiles) Skipped(ctx context.Context, path string) ([]report.Failure, error) {
+	return call[[]report.Failure](ctx, c.Client, request{pattern: "GET /v1/export/skipped", query: url.Values{"path": {path}}})
 }
 
 func (c remoteFiles) Read(ctx context.Context, w io.Writer, f report.Node, copyID uint64) error {

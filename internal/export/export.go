@@ -50,7 +50,7 @@ type Export struct {
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	workers errgroup.Group
-	linked  sync.Map // of func() bool, by id: it makes the file in the workshop, once
+	linked  sync.Map // of *linkedFile, by id
 
 	mu     sync.Mutex
 	result report.Export
@@ -92,6 +92,7 @@ func (e *Export) Run(ctx context.Context) report.Export {
 		e.putLinked(top, e.top)
 	}
 	_ = e.workers.Wait() // they record their own failures
+	e.reportSkipped()
 	if e.ctx.Err() == nil {
 		if err := e.finish(); err != nil {
 			e.stop(err)
@@ -107,6 +108,17 @@ func (e *Export) Run(ctx context.Context) report.Export {
 	slices.SortFunc(e.result.Failures, func(a, b report.Failure) int { return cmp.Compare(a.Path, b.Path) })
 	e.result.Files, e.result.Folders, e.result.Bytes = e.Done.Files.Load(), e.Done.Folders.Load(), e.Done.Bytes.Load()
 	return e.result
+}
+
+// reportSkipped comes after the walk, which may itself have had folders scanned.
+func (e *Export) reportSkipped() {
+	skipped, err := e.opts.From.Skipped(e.ctx, e.top.path)
+	if err != nil {
+		e.failToRead(e.top, err)
+	}
+	for _, s := range skipped {
+		e.fail(file{path: report.RawPath(s.Path)}, errors.New(s.Error))
+	}
 }
 
 // finish takes away the sign of an unfinished export only once all the rest is durable.
@@ -234,20 +246,36 @@ func (e *Export) put(dir *folder, f file) {
 	}
 }
 
+// linkedFile is a file of which some names are yet to come.
+type linkedFile struct {
+	mu    sync.Mutex
+	names uint32 // so far
+	made  bool
+}
+
 // putLinked makes a file in the workshop, and links it from there, since the folder of its first name
-// may have been closed to us by now.
+// may have been closed to us by now. It forgets the file with its last name.
 func (e *Export) putLinked(dir *folder, f file) {
-	name, mine := fmt.Sprint(f.ID), false
-	once, _ := e.linked.LoadOrStore(f.ID, sync.OnceValue(func() bool {
-		mine = true
-		return e.create(e.target.workshop, name, f)
-	}))
-	if made := once.(func() bool)(); !made {
-		if !mine {
-			e.fail(f, errors.New("it is a hard link to a file that failed"))
-		}
-		return
+	known, _ := e.linked.LoadOrStore(f.ID, new(linkedFile))
+	l, name := known.(*linkedFile), fmt.Sprint(f.ID)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.names++; l.names == 1 {
+		l.made = e.create(e.target.workshop, name, f)
+	} else if !l.made {
+		e.fail(f, errors.New("it is a hard link to a file that failed"))
 	}
+	if l.made {
+		e.link(name, dir, f)
+	}
+	if l.names == f.Links {
+		_ = unix.Unlinkat(e.target.workshop, name, 0) // or else it goes at the end
+		e.linked.Delete(f.ID)
+	}
+}
+
+// link gives a file in the workshop its name. Where the file system will not, it writes the file again.
+func (e *Export) link(name string, dir *folder, f file) {
 	switch err := unix.Linkat(e.target.workshop, name, dir.fd, string(f.Name), 0); {
 	case err == nil:
 	case !isAny(err, unix.EPERM, unix.EOPNOTSUPP, unix.EMLINK):

@@ -256,3 +256,19 @@ func TestInterruptedExportShowsIt(t *testing.T) {
 		t.Errorf("got %+v and %q", r, signs)
 	}
 }
+
+func TestWhatAScanSkippedIsReported(t *testing.T) {
+	f := newFixture(t)
+	f.Write("/ai/old/d/a", "gpu1", "text")
+	root := f.Inode("/ai/old").ID
+	f.Must(f.Namespace.Update(root.Share(), func(tx *namespace.Tx) error {
+		a := namespace.Adoption{Volume: 9, Root: root, ScanCounts: namespace.ScanCounts{Skipped: 5}}
+		tx.AddNote(&a, namespace.Note{Path: "d/mount", Kind: report.NoteSkipped, Text: "another file system"})
+		tx.AddNote(&a, namespace.Note{Path: "d2/mount", Kind: report.NoteSkipped})
+		tx.AddNote(&a, namespace.Note{Path: "d/a", Kind: report.NoteACL})
+		tx.SaveAdoption(a)
+		return nil
+	}))
+	f.wantFailures(f.export("/ai/old/d"), "/ai/old", "3 more entries", "/ai/old/d/mount", "another file system")
+	f.wantText("a", "text")
+}

@@ -37,6 +37,8 @@ type Source interface {
 	// Read writes one copy of a file to w, and fails unless that has the Node's Size and Checksum. Of an open
 	// file it writes the first Size bytes.
 	Read(ctx context.Context, w io.Writer, f report.Node, copyID uint64) error
+	// Skipped lists what the latest scans of adopted sources have left out at or below a path.
+	Skipped(ctx context.Context, path string) ([]report.Failure, error)
 }
 
 // Store is a Source that reads metadata and volumes. It changes neither, and disturbs no client.
@@ -217,7 +219,23 @@ func (s *Store) Read(ctx context.Context, w io.Writer, f report.Node, copyID uin
 			return err
 		}
 	}
-	return tiers.Fetch(ctx, w, m.Volume, stored.Object(*c), f.Size, tiers.Checksum(f.Checksum))
+	err = tiers.Fetch(ctx, w, m.Volume, stored.Object(*c), f.Size, tiers.Checksum(f.Checksum))
+	if c.Adopted() && errors.Is(err, tiers.ErrUnreachable) {
+		awaitChange(ctx, m, *c)
+	}
+	return err
+}
+
+// awaitChange gives the mds time to take up a file that has changed in its source, so that the caller's next
+// look finds the new version. Until then each Stat waits a little, and says that the source is unreachable.
+func awaitChange(ctx context.Context, m *tiers.Member, c namespace.Copy) {
+	ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
+	defer cancel()
+	for range volumeTimeout / time.Second {
+		if _, err := stat(ctx, m.Volume, c); !errors.Is(err, tiers.ErrUnreachable) || !m.Health().Up {
+			return
+		}
+	}
 }
 
 // unwritten judges a copy that has no checksum by its mtime, as a restore does.
