@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -195,7 +196,12 @@ func (c *collector) remove(ctx context.Context, g namespace.Garbage) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
 	defer cancel()
-	return stored.Remove(ctx, c.member.Volume, g)
+	err := stored.Remove(ctx, c.member.Volume, g)
+	if errors.Is(err, source.ErrLeft) {
+		c.e.log.Warn("a newer version is still in a source; run `mds adopt` again", "error", err)
+		return nil
+	}
+	return err
 }
 
 // record takes the objects that have been removed off the queue. A crash before that only has them

@@ -21,6 +21,7 @@ var (
 	errChanged     = errors.New("it has changed since it was adopted")
 	errEmptySource = fmt.Errorf("%w: it is empty (a bare mount point, or the wrong place?)", ErrWrongVolume)
 	errOtherRoot   = fmt.Errorf("%w: its root is not the one that was adopted", ErrWrongVolume)
+	errMounted     = errors.New("another file system is mounted there")
 	errAdopted     = errors.New("nothing is written to an adopted source")
 )
 
@@ -53,6 +54,7 @@ type adopted struct {
 	// emptied is set once a file has been missed in a source that had nothing at all.
 	emptied atomic.Bool
 	changes changes
+	inUse   atomic.Pointer[source.InUse]
 	calls   *semaphore.Weighted // see await
 }
 
@@ -66,11 +68,6 @@ func (a *adopted) wrap(err error) error {
 		return nil
 	}
 	return fmt.Errorf("volume %s: %w", a.name, err)
-}
-
-// isContent tells a name in a root from those that an empty file system has.
-func isContent(name string) bool {
-	return !slices.Contains([]string{".", "..", ".snapshot", ".zfs", "lost+found"}, name)
 }
 
 // Identify implements source.Source.
@@ -139,9 +136,10 @@ func (a *adopted) listed(ctx context.Context, whole bool, page source.Page, err 
 	if err != nil {
 		return source.Page{}, a.absent(ctx, err)
 	}
-	if whole && !slices.ContainsFunc(page.Entries, func(e source.Entry) bool { return isContent(e.Path) }) {
+	if whole && !slices.ContainsFunc(page.Entries, func(e source.Entry) bool { return source.IsContent(e.Path) }) {
 		_, err = a.Probe(ctx)
 	}
+	(&nested{at: a.at}).screen(ctx, page.Entries)
 	return page, err
 }
 

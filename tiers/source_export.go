@@ -90,7 +90,7 @@ func (s *exportSource) root(ctx context.Context) (identity string, empty bool, e
 			if err != nil {
 				return err
 			}
-			at, eof, empty = next, end, !slices.ContainsFunc(entries, func(e nfs3.Entry) bool { return isContent(e.Name) })
+			at, eof, empty = next, end, !slices.ContainsFunc(entries, func(e nfs3.Entry) bool { return source.IsContent(e.Name) })
 		}
 		return nil
 	})

@@ -40,6 +40,9 @@ func (s *exportSource) ListFolder(ctx context.Context, dir source.Entry, cursor 
 		if err != nil {
 			return err
 		}
+		if slices.ContainsFunc(found, func(e nfs3.Entry) bool { return e.Name == "." && e.Type != 0 && e.FSID != facts.fsid }) {
+			return errMounted
+		}
 		if page = (source.Page{}); !eof {
 			page.Next = fmt.Sprint(next.Cookie, next.Verifier)
 		}

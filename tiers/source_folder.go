@@ -104,6 +104,9 @@ func (s *folderSource) visit(path string, fn func(spot) error) error {
 		}
 		_ = unix.Close(at.dir)
 		at.dir = next
+		if (spot{dir: at.dir, device: at.device}).isMount() {
+			return errMounted
+		}
 	}
 	if len(names) == 1 {
 		at.name = names[0]
@@ -117,6 +120,14 @@ func folderError(err error) error {
 		return fs.ErrNotExist
 	}
 	return err
+}
+
+// isMount reports whether a folder is on another file system, without asking that: it may be a dead one.
+func (at spot) isMount() bool {
+	var st unix.Statx_t
+	const flags = unix.AT_STATX_DONT_SYNC | unix.AT_SYMLINK_NOFOLLOW | unix.AT_NO_AUTOMOUNT | unix.AT_EMPTY_PATH
+	err := unix.Statx(at.dir, at.name, flags, unix.STATX_TYPE, &st)
+	return err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR && unix.Mkdev(st.Dev_major, st.Dev_minor) != at.device
 }
 
 // open leaves the atime alone if this process may. It never blocks on a FIFO.
@@ -136,7 +147,7 @@ func (s *folderSource) root(ctx context.Context) (string, bool, error) {
 			identity = at.identity
 			return at.inFolder(func(fd int) error {
 				names, _, err := readNames(fd, 8)
-				empty = !slices.ContainsFunc(names, isContent)
+				empty = !slices.ContainsFunc(names, source.IsContent)
 				return err
 			})
 		})

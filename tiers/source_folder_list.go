@@ -30,6 +30,9 @@ func (s *folderSource) ListFolder(ctx context.Context, dir source.Entry, cursor 
 	}
 	page, err := await(ctx, s.adopted, func() (page source.Page, err error) {
 		err = s.visit(dir.Path, func(at spot) error {
+			if at.isMount() {
+				return errMounted
+			}
 			return at.inFolder(func(fd int) (err error) {
 				page, err = readPage(spot{dir: fd, device: at.device}, dir.Path, from)
 				return err
@@ -99,14 +102,17 @@ func (at spot) stat() (source.Entry, error) {
 		Atime: time.Unix(st.Atim.Unix()), Mtime: time.Unix(st.Mtim.Unix()), Ctime: time.Unix(st.Ctim.Unix()),
 		Links: uint32(st.Nlink), FileID: st.Ino, Device: uint64(unix.Major(st.Rdev))<<32 | uint64(unix.Minor(st.Rdev)),
 	}
-	e.Stamp, e.Mounted = treeStamp(&e), e.Type == source.Dir && st.Dev != at.device
+	e.Stamp = treeStamp(&e)
 	return e, err
 }
 
 func (at spot) describe() (source.Entry, error) {
+	if at.isMount() {
+		return source.Entry{Type: source.Dir, Mounted: true}, nil
+	}
 	e, err := at.stat()
 	switch {
-	case err != nil, e.Mounted:
+	case err != nil:
 	case e.Type == source.Symlink:
 		target := make([]byte, unix.PathMax)
 		var n int

@@ -87,9 +87,13 @@ func (p *adoptedPlace) object(t *testing.T, path string) tiers.Object {
 
 func (p *adoptedPlace) delete(t *testing.T, file tiers.Origin) {
 	t.Helper()
-	mustAll(t, p.Volume.(interface {
+	mustAll(t, p.tryDelete(t, file))
+}
+
+func (p *adoptedPlace) tryDelete(t *testing.T, file tiers.Origin) error {
+	return p.Volume.(interface {
 		Delete(context.Context, tiers.Origin) error
-	}).Delete(t.Context(), file))
+	}).Delete(t.Context(), file)
 }
 
 func (p *adoptedPlace) has(t *testing.T, path string) bool {
@@ -117,6 +121,24 @@ func TestFolderSource(t *testing.T) {
 		}
 		_, err := os.Stat(outside + "/file")
 		mustAll(t, err)
+	})
+	t.Run("a mount hides files, and is not entered", func(t *testing.T) {
+		p.put("m/under/file", []byte("x"))
+		obj := p.object(t, "m/under/file")
+		if err := unix.Mount("none", dir+"/m/under", "tmpfs", 0, ""); err != nil {
+			t.Skip("cannot mount: ", err)
+		}
+		defer func() { mustAll(t, unix.Unmount(dir+"/m/under", 0)) }()
+		_, statErr := p.Stat(t.Context(), obj)
+		_, listErr := p.Volume.(source.Tree).ListFolder(t.Context(), source.Entry{Path: "m/under"}, "")
+		for _, err := range []error{statErr, listErr} {
+			if err == nil || errors.Is(err, tiers.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+				t.Errorf("got %v", err)
+			}
+		}
+		if all, _ := listFolder(t, p, "m"); !all["under"].Mounted {
+			t.Errorf("listed %+v", all)
+		}
 	})
 	t.Run("a swapped folder is refused", func(t *testing.T) {
 		obj := p.object(t, "first")
@@ -190,7 +212,7 @@ func TestBucketSource(t *testing.T) {
 	}
 }
 
-// testSource is the contract of every kind. It leaves the source as it found it, but taken over.
+// testSource is the contract of every kind. It leaves the source taken over.
 func testSource(t *testing.T, p *adoptedPlace) {
 	ctx := t.Context()
 	t.Run("it cannot be written", func(t *testing.T) {
@@ -254,13 +276,42 @@ func testSource(t *testing.T, p *adoptedPlace) {
 		}
 		p.member.SetTakeOver(true)
 		p.put("doomed", []byte("b"))
-		if p.delete(t, stale.Origin); !p.has(t, "doomed") {
-			t.Fatal("deleted though changed")
+		if err := p.tryDelete(t, stale.Origin); !errors.Is(err, source.ErrLeft) || !p.has(t, "doomed") {
+			t.Fatalf("a file that has changed: %v", err)
 		}
-		fresh := p.object(t, "doomed")
+		fresh, inUse := p.object(t, "doomed"), true
+		p.Volume.(source.Source).OnDelete(func(context.Context, string, string) (bool, error) { return inUse, nil })
+		if p.delete(t, fresh.Origin); !p.has(t, "doomed") {
+			t.Fatal("deleted though it was adopted again")
+		}
+		inUse = false
 		for range 2 {
 			if p.delete(t, fresh.Origin); p.has(t, "doomed") {
 				t.Fatal("not deleted")
+			}
+		}
+	})
+	t.Run("a volume inside it is neither listed nor deleted from", func(t *testing.T) {
+		const object = "vol/objects/000/0000000000000001"
+		for _, path := range []string{object, "vol/terrace-volume.json", "vol/other"} {
+			p.put(path, []byte("x"))
+		}
+		if p.delete(t, p.object(t, object).Origin); !p.has(t, object) {
+			t.Error("an object was deleted")
+		}
+		var page source.Page
+		var err error
+		if tree, ok := p.Volume.(source.Tree); ok {
+			page, err = tree.ListFolder(ctx, source.Entry{Path: "vol"}, "")
+		} else {
+			page, err = p.Volume.(source.Bucket).Keys(ctx, "vol/", true, "")
+		}
+		if err != nil || len(page.Entries) != 3 {
+			t.Fatalf("%+v: %v", page, err)
+		}
+		for _, e := range page.Entries {
+			if (e.Err == nil) != (e.Path == "vol/other") {
+				t.Errorf("%s: %v", e.Path, e.Err)
 			}
 		}
 	})

@@ -37,6 +37,8 @@ type Options struct {
 	// Volumes has been filled by Attach.
 	Volumes *tiers.Set
 	Open    Opener
+	// Data is the mds's own folder, which no source may hold.
+	Data    string
 	Clients Clients
 	Explain func(ctx context.Context, path string) (report.Explanation, error)
 	// BackupTo names the volume for backups, or is empty. Backup puts one there.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -43,6 +44,9 @@ func (f *Fleet) Remove(ctx context.Context, selector string) (report.Change, err
 	for _, v := range volumes {
 		if v.StillListed {
 			result.Notes = append(result.Notes, fmt.Sprintf("take %s out of the configuration file, where it is now ignored", v.Name))
+		}
+		if v.TakeOver {
+			result.Notes = append(result.Notes, fmt.Sprintf("a file that is left in %s may be newer than Terrace's, or was never adopted; look before you switch it off", v.Name))
 		}
 		switch clean := f.clean(ctx, f.member(v.ID), reachable[v.ID]); {
 		case clean:
@@ -186,7 +190,11 @@ func (f *Fleet) clean(ctx context.Context, m *tiers.Member, reachable bool) bool
 		}
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute) // a recall may take a client's whole lease
 		defer cancel()
-		if g.File != 0 && f.opts.Clients.Recall(ctx, g.File) != nil || stored.Remove(ctx, m.Volume, g) != nil {
+		if g.File != 0 && f.opts.Clients.Recall(ctx, g.File) != nil {
+			failed.Store(true)
+		} else if err := stored.Remove(ctx, m.Volume, g); errors.Is(err, source.ErrLeft) {
+			f.opts.Log.Warn("a newer version is still in a source", "error", err)
+		} else if err != nil {
 			failed.Store(true)
 		}
 	})

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/report"
@@ -141,7 +144,41 @@ func (f *Fleet) identify(ctx context.Context, spec tiers.Spec) (string, error) {
 	if errors.Is(err, tiers.ErrWrongVolume) {
 		return "", report.BadInput("%s cannot be adopted: %w", spec.URL, err)
 	}
-	return identity, err
+	if err != nil {
+		return "", err
+	}
+	spec.Source = identity
+	return identity, f.checkAliases(spec, v)
+}
+
+// checkAliases refuses what the spelling of a URL does not show: a place that is a source already, or that holds the metadata.
+func (f *Fleet) checkAliases(spec tiers.Spec, v tiers.Volume) error {
+	isFolder := filepath.IsAbs(spec.URL)
+	for _, m := range f.opts.Volumes.All() {
+		// Servers that are set up alike give out the same handles.
+		if m.Spec.Source == spec.Source && (isFolder || sameServer(v, m.Volume)) {
+			return report.BadInput("%s is volume %s, which was adopted as %s; write it that way", spec.URL, m.Spec.Name, m.Spec.URL)
+		}
+	}
+	if isFolder && f.opts.Data != "" && strings.HasPrefix(realFolder(f.opts.Data), realFolder(spec.URL)) {
+		return report.BadInput("%s holds the mds's own folder, %s", spec.URL, f.opts.Data)
+	}
+	return nil
+}
+
+func sameServer(a, b tiers.Volume) bool {
+	x, isExport := a.(stored.Export)
+	y, isToo := b.(stored.Export)
+	return isExport && isToo &&
+		slices.ContainsFunc(x.Endpoint().Addresses, func(at netip.AddrPort) bool { return slices.Contains(y.Endpoint().Addresses, at) })
+}
+
+// realFolder resolves a path as far as it can, and ends it with a slash.
+func realFolder(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return strings.TrimSuffix(path, "/") + "/"
 }
 
 func (f *Fleet) joinSource(ctx context.Context, spec tiers.Spec) (*tiers.Member, error) {

@@ -290,3 +290,15 @@ func TestQueuedDeletionsCanBeCalledOff(t *testing.T) {
 	s.done(s.client.RemoveVolumes(t.Context(), "old"))
 	s.holds("spared=1")
 }
+
+func TestASourceCannotBeAnotherOrHoldTheMetadata(t *testing.T) {
+	s := newSourced(t, nil)
+	for target, says := range map[string]string{s.dir: "is volume old", s.config.Data: "own folder"} {
+		link := filepath.Join(t.TempDir(), "link")
+		s.Must(os.Symlink(target, link))
+		_, err := s.mds.Fleet.AddSource(t.Context(), fmt.Appendf(nil, "{name: twin, url: %q, tier: nas}", link), false)
+		if !errors.As(err, new(report.InputError)) || !strings.Contains(err.Error(), says) {
+			t.Errorf("a link to %s: %v", target, err)
+		}
+	}
+}

@@ -40,6 +40,7 @@ func (s *Server) startFleet() {
 	s.Fleet = fleet.New(fleet.Options{
 		Namespace: s.Namespace, Volumes: s.Volumes, Open: s.opener(), Clients: s.NFS, Explain: s.Explain,
 		BackupTo: s.config.Backup.To, Backup: s.Backup, Tick: cmp.Or(s.opts.Timing.Tick, time.Second), Log: s.log,
+		Data: s.config.Data,
 	})
 	s.run("volumes", s.Fleet.Run)
 }

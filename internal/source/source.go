@@ -7,8 +7,21 @@ package source
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 )
+
+// ErrLeft means that a file was not deleted, because it has changed since it was last seen.
+var ErrLeft = errors.New("it has changed in the source, and is left there")
+
+// IsContent tells a name in a root from those that an empty file system has.
+func IsContent(name string) bool {
+	return !slices.Contains([]string{".", "..", ".snapshot", ".zfs", "lost+found"}, name)
+}
+
+// InUse reports whether a file in a source, with that stamp, is now a copy of any file.
+type InUse = func(ctx context.Context, path, stamp string) (bool, error)
 
 // Type is a kind of file. The values are those of NFS, and of namespace.Type.
 type Type uint8
@@ -87,6 +100,8 @@ type Source interface {
 	// checked. Readers of the copy, which is that object, are asked to wait until fn returns. If the file still
 	// names the copy then, it counts as damaged.
 	OnChange(fn func(ctx context.Context, path string, object uint64))
+	// OnDelete has fn asked before a file is deleted, since it may have been adopted again while it was queued.
+	OnDelete(fn InUse)
 }
 
 // Tree is an export or a folder.
