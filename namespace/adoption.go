@@ -28,6 +28,8 @@ type Adoption struct {
 	Started, Ended time.Time
 	// Folders counts the SourceFolders, and Unscanned those that have never been listed to their end.
 	Folders, Unscanned int64
+	// SkippedBefore is what the last pass skipped, until this one has ended.
+	SkippedBefore int64
 	ScanCounts
 }
 
@@ -44,25 +46,6 @@ type SourceFolder struct {
 	Pass uint64
 }
 
-// Sighting is an entry of a SourceFolder as it was last seen.
-type Sighting struct {
-	// File is what was made of it, under Name unless that is empty. Version is the one that had its bytes.
-	File    ID
-	Name    string
-	Version uint64
-
-	Type           Type
-	Mode, UID, GID uint32
-	Mtime          time.Time
-	// SourceID is its inode number there. Linked is set if it had other names.
-	SourceID uint64
-	Linked   bool
-	// Whole is a hash of all that was seen, and Data of what tells its contents.
-	Whole, Data uint64
-	// Mark is the scanner's own.
-	Mark uint64
-}
-
 // Note is something that a scan has to say of a path in its source.
 type Note struct {
 	Path, Kind, Text string
@@ -70,8 +53,8 @@ type Note struct {
 
 func (v *View) sourceKey(volume VolumeID) key { return shareKey(v.share).volume(volume) }
 
-func (a *Adoption) counters() [9]*int64 {
-	return [...]*int64{&a.Folders, &a.Unscanned, &a.Listed, &a.Added, &a.Bytes, &a.Changed, &a.Removed, &a.Skipped, &a.Notes}
+func (a *Adoption) counters() [10]*int64 {
+	return [...]*int64{&a.Folders, &a.Unscanned, &a.SkippedBefore, &a.Listed, &a.Added, &a.Bytes, &a.Changed, &a.Removed, &a.Skipped, &a.Notes}
 }
 
 // Adoptions lists the share's.
@@ -110,6 +93,7 @@ func (tx *Tx) SaveAdoption(a Adoption) {
 
 // BeginPass starts a scan with no counts and no notes. The caller saves a.
 func (tx *Tx) BeginPass(a *Adoption) {
+	a.SkippedBefore = a.Skipped
 	a.Pass, a.Started, a.Ended, a.ScanCounts = a.Pass+1, tx.Now, time.Time{}, ScanCounts{}
 	tx.deleteSome(tScanNotes, tx.sourceKey(a.Volume), MaxNotes)
 }
@@ -222,73 +206,6 @@ func (tx *Tx) ForgetAdoption(a Adoption) (done bool, _ error) {
 	tx.deleteSome(tScanNotes, tx.sourceKey(a.Volume), MaxNotes)
 	tx.w.Delete(tAdoptions, tx.sourceKey(a.Volume))
 	return true, nil
-}
-
-func (s *Sighting) encode() []byte {
-	e := make(encoder, 0, 64)
-	e.uint(s.File.Serial())
-	e.string(s.Name)
-	e.uint(s.Version<<1 | flag(s.Linked, 1))
-	e.uint(uint64(s.Type)<<12 | uint64(s.Mode))
-	e.uint(uint64(s.UID))
-	e.uint(uint64(s.GID))
-	e.time(s.Mtime)
-	e.uint(s.SourceID)
-	e.fixed(s.Whole)
-	e.fixed(s.Data)
-	e.uint(s.Mark)
-	return e
-}
-
-func (v *View) decodeSighting(value []byte) (Sighting, bool) {
-	d := decoder{buf: value, share: v.share}
-	file, name, version, mode := d.id(), d.string(), d.uint(), d.uint()
-	s := Sighting{
-		File: file, Name: name, Version: version >> 1, Linked: version&1 != 0, Type: Type(mode >> 12), Mode: uint32(mode & modeAll),
-		UID: uint32(d.uint()), GID: uint32(d.uint()), Mtime: d.time(), SourceID: d.uint(), Whole: d.fixed(), Data: d.fixed(), Mark: d.uint(),
-	}
-	return s, !d.bad
-}
-
-// Sighting reads that of an entry, which the scanner knows by a key of its choice.
-func (v *View) Sighting(folder ID, entry string) (Sighting, bool) {
-	return v.decodeSighting(v.r.Get(tSightings, idKey(folder).name(entry)))
-}
-
-// Sightings yields those of a folder with keys above after, in order.
-func (v *View) Sightings(folder ID, after string) iter.Seq2[string, Sighting] {
-	return func(yield func(string, Sighting) bool) {
-		for k, value := range v.r.Scan(tSightings, idKey(folder), append(idKey(folder).name(after), 0)) {
-			if s, _ := v.decodeSighting(value); !yield(string(k[8:]), s) { // Check reports a damaged one
-				return
-			}
-		}
-	}
-}
-
-// SaveSighting stores one.
-func (tx *Tx) SaveSighting(folder ID, entry string, s Sighting) {
-	tx.w.Put(tSightings, idKey(folder).name(entry), s.encode())
-}
-
-// ForgetSighting removes one.
-func (tx *Tx) ForgetSighting(folder ID, entry string) {
-	tx.w.Delete(tSightings, idKey(folder).name(entry))
-}
-
-// LinkedSighting reads the latest sighting, under any name, of a file that has several in a source.
-func (v *View) LinkedSighting(volume VolumeID, sourceID uint64) (Sighting, bool) {
-	return v.decodeSighting(v.r.Get(tSourceLinks, v.sourceKey(volume).uint64(sourceID)))
-}
-
-// SaveLinkedSighting stores one.
-func (tx *Tx) SaveLinkedSighting(volume VolumeID, s Sighting) {
-	tx.w.Put(tSourceLinks, tx.sourceKey(volume).uint64(s.SourceID), s.encode())
-}
-
-// ForgetLinkedSighting removes one.
-func (tx *Tx) ForgetLinkedSighting(volume VolumeID, sourceID uint64) {
-	tx.w.Delete(tSourceLinks, tx.sourceKey(volume).uint64(sourceID))
 }
 
 // adoptions checks that every unscanned folder will be scanned, and every sighting looked at again.

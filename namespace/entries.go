@@ -189,6 +189,12 @@ func (v *View) path(l link) (string, error) {
 
 // attach gives a file a name. The caller saves both inodes.
 func (tx *Tx) attach(dir, ino *Inode, name string, cookie uint64) {
+	tx.enter(dir, ino, name, cookie)
+	tx.stir(dir.ID, ino.ID)
+}
+
+// enter is attach that tells no set of the change.
+func (tx *Tx) enter(dir, ino *Inode, name string, cookie uint64) {
 	var byName, byCookie encoder
 	byName.uint(ino.ID.Serial())
 	byName.uint(cookie)
@@ -206,7 +212,6 @@ func (tx *Tx) attach(dir, ino *Inode, name string, cookie uint64) {
 		dir.Links++
 	}
 	dir.Modify(tx.Now)
-	tx.stir(dir.ID, ino.ID)
 }
 
 // detach takes a name from a file. The caller saves both inodes.

@@ -15,6 +15,9 @@ func (v *View) Occupant(dir ID, name string) ID {
 	return e.File
 }
 
+// Batch makes many changes in one transaction cheaper, until the function that it returns is called.
+func (tx *Tx) Batch() (end func()) { return tx.holdCounters() }
+
 // NewID numbers a file for Graft.
 func (tx *Tx) NewID() ID { return tx.share.id(tx.serials(1)) }
 
@@ -37,7 +40,9 @@ func (tx *Tx) Graft(dir *Inode, name string, ino *Inode) error {
 	if ino.Type == Dir {
 		ino.Links, ino.Size = 1, folderSize
 	}
-	tx.attach(dir, ino, name, ino.ID.Serial())
+	if tx.enter(dir, ino, name, ino.ID.Serial()); !dir.Unscanned { // or else Finish does, once
+		tx.stir(dir.ID, ino.ID)
+	}
 	ino.noteRisk(tx.Now)
 	return tx.insert(ino)
 }
@@ -86,6 +91,7 @@ func (tx *Tx) Finish(a *Adoption, dir *Inode) error {
 	if dir.Unscanned {
 		dir.Unscanned = false
 		a.Unscanned--
+		tx.stirIfFamily(dir.ID)
 		tx.stir(dir.Parent, dir.ID)
 	}
 	return tx.Save(dir)

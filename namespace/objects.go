@@ -92,6 +92,9 @@ func (v *View) Garbage(volume VolumeID, after Garbage, by time.Time, limit int) 
 		if g.Since.After(by) || len(found) == limit {
 			break
 		}
+		if g.Origin.Stamp != "" && v.adoptedAgain(volume, g.Origin) {
+			g.Origin = Origin{}
+		}
 		found = append(found, g)
 	}
 	return found

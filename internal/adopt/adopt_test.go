@@ -84,6 +84,26 @@ func TestADryRunSaysWhatWouldHappen(t *testing.T) {
 	}
 }
 
+// Files that need nothing get their verdict as they arrive. It must be the one that the engine would give.
+func TestArrivalsAreJudgedAsAnyFile(t *testing.T) {
+	t.Parallel()
+	for tier, atRisk := range map[string]int64{"nas": 0, "nvme": 6} {
+		w := newWorld(t)
+		w.put("a=1", "b/c=12345", "empty=")
+		w.volume = strings.Replace(w.volume, "nas", tier, 1)
+		w.scan()
+		testenv.Eventually(t, "the mds to be idle", func() bool { return w.mds.Idle(t.Context()) })
+		if status, err := w.admin.Status(t.Context()); err != nil || status.BytesAtRisk != atRisk {
+			t.Errorf("on %s, %d bytes are at risk: %v", tier, status.BytesAtRisk, err)
+		}
+		w.apply("{name: two, copies: 2}")
+		w.align("/ai/old")
+		w.put("new=1")
+		w.scan()
+		w.align("/ai/old")
+	}
+}
+
 func TestBadRequestsChangeNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

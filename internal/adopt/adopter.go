@@ -40,6 +40,8 @@ type Fleet interface {
 
 // Planner says what the objectives in force will move.
 type Planner interface {
+	// Arrivals judges new files in the transaction that makes them.
+	Arrivals(v *namespace.View, dir *namespace.Inode) func(name string, ino *namespace.Inode)
 	// Foresee is for files that would have their one copy on a source.
 	Foresee(ctx context.Context, source tiers.Spec, files iter.Seq[tree.File]) (report.Plan, error)
 	// Forecast is for the files below a path.

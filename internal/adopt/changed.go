@@ -44,7 +44,7 @@ func (s *site) refresh(ctx context.Context, path string, object uint64) error {
 		}
 	}
 	// Nobody has asked for a scan, so a good copy is not given up.
-	if filled, err := s.probe(ctx); !filled || err != nil || s.hasOtherCopy(ino) {
+	if filled, err := s.probe(ctx); !filled || err != nil || s.hasOtherCopy(ino) || ino.Kept != nil {
 		return err
 	}
 	return s.drop(ctx, f, key, removed)
@@ -52,18 +52,9 @@ func (s *site) refresh(ctx context.Context, path string, object uint64) error {
 
 // locate finds what a file in the source has become. That is nil if it is nothing.
 func (s *site) locate(path string) (f namespace.SourceFolder, key string, ino *namespace.Inode) {
-	parts := strings.Split(path, "/")
-	key = fileKey + parts[len(parts)-1]
 	_ = s.ns.View(s.share, func(v *namespace.View) error { // a failure leaves it to the next scan
-		at := s.root
-		for _, part := range parts[:len(parts)-1] {
-			was, _ := v.Sighting(at, folderKey+part)
-			at = was.File
-		}
-		f, _ = v.SourceFolder(s.volume, at)
-		if was, known := v.Sighting(at, key); known {
-			ino, _ = v.Inode(was.File)
-		}
+		f.ID, key, ino = v.Locate(s.volume, path)
+		f, _ = v.SourceFolder(s.volume, f.ID)
 		return nil
 	})
 	return f, key, ino

@@ -28,12 +28,14 @@ type merge struct {
 	// dir is nil if a user has deleted it.
 	dir   *namespace.Inode
 	notes []namespace.Note
+	judge func(name string, ino *namespace.Inode)
 }
 
 func (s *site) merge(folder namespace.ID, fn func(*merge) error) error {
 	var m merge
 	err := s.ns.Update(s.share, func(tx *namespace.Tx) (err error) {
 		tx.Spare()
+		defer tx.Batch()()
 		m = merge{site: s, tx: tx}
 		var known bool
 		if m.folder, known = tx.SourceFolder(s.volume, folder); !known {
@@ -127,7 +129,10 @@ func (m *merge) add(e *entry) error {
 	switch e.Type {
 	case source.Regular:
 		ino.Copies = []namespace.Copy{m.copyOf(e)}
-		m.record.Bytes += e.Size
+		if m.record.Bytes += e.Size; m.judge == nil {
+			m.judge = m.opts.Planner.Arrivals(&m.tx.View, m.dir)
+		}
+		m.judge(name, ino)
 	case source.Dir:
 		enlist(m.tx, &m.record, ino, e)
 	}
@@ -191,9 +196,12 @@ func (m *merge) link(e *entry, name string) (bool, error) {
 	if ino == nil || ino.Links >= namespace.MaxLinks {
 		return false, err
 	}
-	if c := m.copyIn(ino); c != nil && c.Damaged {
+	switch c := m.copyIn(ino); {
+	case c != nil && c.Damaged:
 		return false, nil
-	} else if c != nil {
+	case c == nil && shared.Whole != e.seen.Whole: // a take-over may have freed the number
+		return false, nil
+	case c != nil:
 		c.Origin.AddLink(e.Path)
 	}
 	m.remember(e, shared, name)

@@ -19,11 +19,9 @@ import (
 	"github.com/terracefs/terrace/namespace"
 )
 
-// A key tells an entry from the others in its folder: one of these, and then its name or its part of an S3 key.
-// In S3, a folder and a file may have the same.
 const (
-	folderKey = "d"
-	fileKey   = "f"
+	folderKey = namespace.FolderKey
+	fileKey   = namespace.FileKey
 	// rootKey is for the root's own attributes.
 	rootKey = ""
 )
@@ -96,8 +94,8 @@ func newReader(s source.Source, with settings, patience time.Duration) *reader {
 type page struct {
 	entries []entry
 	next    string
-	// any is set if it had more than snapshots.
-	any bool
+	// any is set if it had more than an empty file system has, and bare if it had nothing at all.
+	any, bare bool
 }
 
 func (r *reader) list(ctx context.Context, f namespace.SourceFolder, cursor string) (p page, err error) {
@@ -115,13 +113,13 @@ func (r *reader) list(ctx context.Context, f namespace.SourceFolder, cursor stri
 		}
 		return p, err
 	}
-	p = page{entries: make([]entry, 0, len(found.Entries)), next: found.Next}
+	p = page{entries: make([]entry, 0, len(found.Entries)), next: found.Next, bare: len(found.Entries) == 0}
 	for _, e := range found.Entries {
 		isMarker := r.bucket != nil && e.Path == f.Path && e.Size == 0
 		if isMarker || r.tree != nil && e.Name == ".snapshot" && (e.Type == source.Dir || e.Err != nil) {
 			continue
 		}
-		if p.any = true; !r.settings.Load().excludes(e.Path) {
+		if p.any = p.any || source.IsContent(e.Path); !r.settings.Load().excludes(e.Path) {
 			p.entries = append(p.entries, r.describe(e))
 		}
 	}

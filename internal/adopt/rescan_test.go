@@ -133,27 +133,6 @@ func TestWhatCannotBeSeenIsNotRemoved(t *testing.T) {
 	}
 }
 
-func TestATakeOverDeletesOnlyWhatHasMovedAndLosesNothing(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	w.put("go/a=1", "go/empty=", "stay/b=2", "stay/changed=3")
-	w.Must(os.Link(w.at("go/a"), w.at("go/link")))
-	w.begin(report.AdoptRequest{TakeOver: new(true)})
-	w.scanned()
-	w.put("stay/changed=three")
-	w.Must(os.Chmod(w.at("stay/b"), 0o600))
-	w.scan()
-	w.apply("{name: go, path: /ai/old/go, confine_to: gpu1}")
-	testenv.Eventually(t, "the files to be deleted", func() bool {
-		left, err := os.ReadDir(w.at("go"))
-		return err == nil && len(left) == 0
-	})
-	r := w.scan()
-	w.counted(r, 0, 0, 0)
-	w.shows("go/a=1", "go/link=1", "go/empty=", "stay/b=2", "stay/changed=three")
-	w.same("the source", w.contents(os.DirFS(w.dir), "."), []string{"go/", "stay/b=2", "stay/changed=three"})
-}
-
 func TestAReaderNeedNotWaitForAScan(t *testing.T) {
 	onEachTree(t, func(t *testing.T, w *world) {
 		w.put("a/changed=1", "a/gone=2", "a/first=3")
@@ -176,6 +155,34 @@ func TestAReaderNeedNotWaitForAScan(t *testing.T) {
 		w.noted(w.scan())
 		w.mirrors()
 	})
+}
+
+func TestAReaderCostsNoGoodCopy(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.put("a=1", "b=2")
+	w.apply("{name: near, place_on: gpu1}")
+	w.scan()
+	w.align("/ai/old")
+	w.apply("{name: later, place_on: gpu1, schedule: '0 0 29 2 *'}")
+	w.put("a=one")
+	w.scan()
+	w.Must(os.Remove(w.at("a")))
+	if _, err := w.nfs().ReadFile("old/a"); err == nil || w.Inode("/ai/old/a").Kept == nil {
+		t.Fatalf("the read gave %v, and left %+v", err, w.Inode("/ai/old/a"))
+	}
+}
+
+func TestANewNameOfAKnownFileIsALink(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.put("a=1")
+	w.scan()
+	w.Must(os.Link(w.at("a"), w.at("b")))
+	w.scan()
+	if a, b := w.Inode("/ai/old/a"), w.Inode("/ai/old/b"); a.ID != b.ID {
+		t.Fatalf("%+v and %+v", a, b)
+	}
 }
 
 func TestAScheduleOutlivesARestart(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -22,6 +23,11 @@ const (
 	attempts = 2
 )
 
+var (
+	errEmpty    = errors.New("the source is suddenly empty")
+	errVanished = errors.New("it was removed or renamed in the source before it was scanned; scan again")
+)
+
 // scan is one listing of one folder.
 type scan struct {
 	*site
@@ -29,6 +35,8 @@ type scan struct {
 	// unhurried ends when someone waits for the folder.
 	unhurried context.Context
 
+	// unscanned is set if the folder has never been listed to its end.
+	unscanned bool
 	// first is set if nothing had been seen in the folder before, so that nothing can have left it.
 	first bool
 	// seen has the keys that were listed. Once it is full, their sightings are given the mark instead.
@@ -61,14 +69,23 @@ func (s *site) scanFolder(unhurried context.Context, id namespace.ID) error {
 		if _, ofSource := errors.AsType[listError](err); !ofSource || s.ctx.Err() != nil {
 			return err
 		}
-		if _, down := s.probe(s.ctx); down != nil {
+		filled, down := s.probe(s.ctx)
+		if down == nil && !filled && sc.unscanned {
+			down = errEmpty
+		}
+		if down != nil {
 			s.stall(down)
 			sleep(s.ctx, pause)
 			pause = min(2*pause, 10*s.opts.Tick)
 			continue
 		}
 		if sc.folder.Path != "" && s.lacks(s.ctx, sc.folder.Path, true) { // the scan of its parent removes it
-			return ignoreForgotten(s.merge(id, (*merge).finish))
+			return ignoreForgotten(s.merge(id, func(m *merge) error {
+				if sc.unscanned {
+					m.note(skipNote(m.folder.Path, errVanished))
+				}
+				return m.finish()
+			}))
 		}
 		if tried++; tried == attempts {
 			failure := s.merge(id, func(m *merge) error {
@@ -120,10 +137,9 @@ func (sc *scan) load(id namespace.ID) (needed bool, err error) {
 			return errForgotten
 		}
 		record, _ := v.Adoption(sc.volume)
-		if needed = sc.folder.Pass < record.Pass; !needed {
-			dir, _ := v.Inode(id)
-			needed = dir != nil && dir.Unscanned
-		}
+		dir, _ := v.Inode(id)
+		sc.unscanned = dir != nil && dir.Unscanned
+		needed = sc.unscanned || sc.folder.Pass < record.Pass
 		sc.first = true
 		for range v.Sightings(id, "") {
 			sc.first, sc.seen = false, make(map[string]bool)
@@ -148,6 +164,9 @@ func (sc *scan) run(ctx context.Context, id namespace.ID) error {
 	}
 	for cursor := ""; ; {
 		p, err := sc.list(ctx, sc.folder, cursor)
+		if err == nil && cursor == "" && sc.isMissing(p) {
+			err = fs.ErrNotExist
+		}
 		if err != nil {
 			return listError{err}
 		}
@@ -166,6 +185,12 @@ func (sc *scan) run(ctx context.Context, id namespace.ID) error {
 		return err
 	}
 	return sc.merge(id, (*merge).finish)
+}
+
+// isMissing reports whether a first page shows that a folder has gone before it was ever seen. A prefix without
+// keys and an emptied root are listed without an error.
+func (sc *scan) isMissing(p page) bool {
+	return sc.unscanned && p.next == "" && (sc.bucket != nil && p.bare || sc.folder.Path == "" && !p.any)
 }
 
 // pace waits until the rate allows for n more entries, or someone needs the folder.
@@ -200,24 +225,23 @@ func (sc *scan) takeBatch(ctx context.Context, batch []entry, notes []namespace.
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return err
 	}
-	if len(fresh)+len(unmarked)+len(notes) > 0 || finish {
-		err = sc.merge(sc.folder.ID, func(m *merge) error {
-			m.note(notes...)
-			m.mark(unmarked, sc.mark)
-			if err := m.addAll(fresh); err != nil || !finish {
-				return err
-			}
-			return m.finish()
-		})
-	}
-	if err != nil || len(changed) == 0 {
-		return err
-	}
-	return inParallel(changed, func(e *entry) error {
+	// These come first, since a new entry may be a further name of one.
+	err = inParallel(changed, func(e *entry) error {
 		if err := sc.follow(ctx, sc.folder, e); !errors.Is(err, errOvertaken) {
 			return err
 		}
 		return nil
+	})
+	if err != nil || len(fresh)+len(unmarked)+len(notes) == 0 && !finish {
+		return err
+	}
+	return sc.merge(sc.folder.ID, func(m *merge) error {
+		m.note(notes...)
+		m.mark(unmarked, sc.mark)
+		if err := m.addAll(fresh); err != nil || !finish {
+			return err
+		}
+		return m.finish()
 	})
 }
 

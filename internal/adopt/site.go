@@ -267,7 +267,7 @@ func (s *site) endPass(last namespace.ID) error {
 			return nil
 		}
 		if record, known := tx.Adoption(s.volume); known {
-			record.Ended = tx.Now
+			record.Ended, record.SkippedBefore = tx.Now, 0
 			tx.SaveAdoption(record)
 		}
 		return nil

@@ -89,6 +89,10 @@ func (m *merge) update(e *entry, was namespace.Sighting) error {
 	case newData && !ino.SealedAt(was.Version):
 		m.notef(e.Path, report.NoteConflict, "it was changed both here and in the source; %s", m.whereItGoes(e))
 		return m.add(e)
+	case newData && m.copyIn(ino) == nil && m.member.Health().TakeOver:
+		// The old bytes may have been deleted there by now, and then whoever wrote these never saw them.
+		m.notef(e.Path, report.NoteConflict, "it was written in the source after it had been moved away; %s", m.whereItGoes(e))
+		return m.add(e)
 	default:
 		// A new ctime alone may hide new bytes. But a file that has left the source must not come to rest on it
 		// again for so little: a take-over may be deleting it.

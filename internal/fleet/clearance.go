@@ -80,6 +80,8 @@ func (f *Fleet) Clearance(ctx context.Context, selector string, goal Goal) (repo
 	unscanned, err := f.unscanned(volumes) // first, so that no file can arrive between the two looks
 	if err != nil {
 		return result, err
+	} else if goal == Paused { // a scan waits for the pause to end
+		unscanned = nil
 	}
 	s := f.surveys.get(fmt.Sprint(goal, result.Volumes))
 	s.mu.Lock()

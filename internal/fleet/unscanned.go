@@ -18,8 +18,9 @@ func (f *Fleet) unscanned(volumes []namespace.Volume) (holdups []report.Holdup, 
 		err = f.ns.View(share.ID, func(v *namespace.View) error {
 			for _, a := range v.Adoptions() {
 				i := slices.IndexFunc(volumes, func(v namespace.Volume) bool { return v.ID == a.Volume && !v.Lost })
-				if i >= 0 && a.Unscanned > 0 {
-					reason := fmt.Sprintf("%d folders of source %s have yet to be scanned; see `mds adopt %[2]s`", a.Unscanned, volumes[i].Name)
+				if skipped := max(a.Skipped, a.SkippedBefore); i >= 0 && a.Unscanned+skipped > 0 {
+					reason := fmt.Sprintf("source %s has %d folders that are not scanned yet, and %d entries that were skipped; "+
+						"see `mds adopt %[1]s`, and scan again or exclude them", volumes[i].Name, a.Unscanned, skipped)
 					holdups = append(holdups, report.Holdup{Path: "/" + share.Name, Reason: reason})
 				}
 			}
