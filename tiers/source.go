@@ -54,7 +54,6 @@ type adopted struct {
 	// emptied is set once a file has been missed in a source that had nothing at all.
 	emptied atomic.Bool
 	changes changes
-	inUse   atomic.Pointer[source.InUse]
 	calls   *semaphore.Weighted // see await
 }
 

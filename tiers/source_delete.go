@@ -11,9 +11,6 @@ import (
 	"github.com/terracefs/terrace/internal/source"
 )
 
-// OnDelete implements source.Source.
-func (a *adopted) OnDelete(fn source.InUse) { a.inUse.Store(&fn) }
-
 // Delete removes a file from a source that is taken over, under all the names on record, and does nothing to
 // any other source. It fails with source.ErrLeft if the file has changed.
 func (a *adopted) Delete(ctx context.Context, file Origin) error {
@@ -24,8 +21,13 @@ func (a *adopted) Delete(ctx context.Context, file Origin) error {
 	if file.Links != "" {
 		names = slices.AppendSeq(names, strings.SplitSeq(strings.TrimSuffix(file.Links, "\x00"), "\x00"))
 	}
-	if needed, err := a.needed(ctx, names, file.Stamp); needed || err != nil {
-		return a.wrap(err)
+	own := nested{at: a.at}
+	for _, name := range names {
+		if err := own.check(ctx, name); errors.Is(err, errOwnVolume) {
+			return nil
+		} else if err != nil {
+			return a.wrap(err)
+		}
 	}
 	left := a.wrap(fmt.Errorf("%q: %w", file.Path, source.ErrLeft))
 	// The names go in order, so if the first is gone, an earlier attempt may have moved the ctime.
@@ -45,25 +47,6 @@ func (a *adopted) Delete(ctx context.Context, file Origin) error {
 		}
 	}
 	return nil
-}
-
-// needed reports whether a file is another's copy by now, or an object of a volume that lies in the source.
-func (a *adopted) needed(ctx context.Context, names []string, stamp string) (bool, error) {
-	own, inUse := nested{at: a.at}, a.inUse.Load()
-	for _, name := range names {
-		if err := own.check(ctx, name); errors.Is(err, errOwnVolume) {
-			return true, nil
-		} else if err != nil {
-			return false, err
-		}
-		if inUse == nil {
-			continue
-		}
-		if used, err := (*inUse)(ctx, name, stamp); used || err != nil {
-			return used, err
-		}
-	}
-	return false, nil
 }
 
 func sameButForCtime(found source.Entry, stamp string) bool {

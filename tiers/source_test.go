@@ -231,13 +231,20 @@ func testSource(t *testing.T, p *adoptedPlace) {
 		if head := make([]byte, 3); mustRead(t, p, obj, head, size-2) != 2 || head[1] != 1 {
 			t.Errorf("its end reads %v", head)
 		}
-		body, err := p.Get(ctx, obj, 0, size)
+		length := int64(size)
+		if _, ok := p.Volume.(source.Bucket); ok {
+			length = 1 // MinIO holds a write back until a long GET has ended
+		}
+		body, err := p.Get(ctx, obj, 0, length)
 		mustAll(t, err)
 		defer body.Close()
 		p.put("big", bytes.Repeat([]byte{2}, size))
 		got, err := io.ReadAll(body)
-		if bytes.Contains(got, []byte{2}) || len(got) < size && err == nil {
+		if bytes.Contains(got, []byte{2}) || int64(len(got)) < length && err == nil {
 			t.Errorf("read %d bytes, new ones among them or too few: %v", len(got), err)
+		}
+		if n, err := p.ReadAt(ctx, obj, make([]byte, 1), size-1); n > 0 || !errors.Is(err, tiers.ErrCorrupt) {
+			t.Errorf("read %d more: %v", n, err)
 		}
 		for range 2 {
 			if _, err := tiers.Sum(ctx, p, obj, size); !errors.Is(err, tiers.ErrCorrupt) {
@@ -279,12 +286,7 @@ func testSource(t *testing.T, p *adoptedPlace) {
 		if err := p.tryDelete(t, stale.Origin); !errors.Is(err, source.ErrLeft) || !p.has(t, "doomed") {
 			t.Fatalf("a file that has changed: %v", err)
 		}
-		fresh, inUse := p.object(t, "doomed"), true
-		p.Volume.(source.Source).OnDelete(func(context.Context, string, string) (bool, error) { return inUse, nil })
-		if p.delete(t, fresh.Origin); !p.has(t, "doomed") {
-			t.Fatal("deleted though it was adopted again")
-		}
-		inUse = false
+		fresh := p.object(t, "doomed")
 		for range 2 {
 			if p.delete(t, fresh.Origin); p.has(t, "doomed") {
 				t.Fatal("not deleted")

@@ -20,9 +20,6 @@ func IsContent(name string) bool {
 	return !slices.Contains([]string{".", "..", ".snapshot", ".zfs", "lost+found"}, name)
 }
 
-// InUse reports whether a file in a source, with that stamp, is now a copy of any file.
-type InUse = func(ctx context.Context, path, stamp string) (bool, error)
-
 // Type is a kind of file. The values are those of NFS, and of namespace.Type.
 type Type uint8
 
@@ -100,8 +97,6 @@ type Source interface {
 	// checked. Readers of the copy, which is that object, are asked to wait until fn returns. If the file still
 	// names the copy then, it counts as damaged.
 	OnChange(fn func(ctx context.Context, path string, object uint64))
-	// OnDelete has fn asked before a file is deleted, since it may have been adopted again while it was queued.
-	OnDelete(fn InUse)
 }
 
 // Tree is an export or a folder.
