@@ -73,10 +73,7 @@ func OpenShared(ctx context.Context, c *config.Config, opts kv.RemoteOptions, lo
 		return nil, err
 	}
 	log.Info("this mds owns the shares", "epoch", s.Seat.Epoch())
-	leftovers, _ := filepath.Glob(filepath.Join(c.Data, kv.SnapshotPattern))
-	for _, path := range leftovers {
-		_ = os.RemoveAll(path) // they only take room
-	}
+	removeAll(c.Data, kv.SnapshotPattern)
 	opts.Dir = c.Data
 	if s.Remote, err = kv.OpenRemote(s.Seat, opts); err != nil {
 		return nil, err
@@ -118,6 +115,14 @@ func holderName(dir string) (string, error) {
 		return "", err
 	}
 	return fmt.Sprintf("%s %s/%d/%d", host, strings.TrimSpace(string(boot)), stat.Dev, stat.Ino), nil
+}
+
+// removeAll removes what a crash has left in a folder. That only takes room, so a failure does not matter.
+func removeAll(dir, pattern string) {
+	names, _ := fs.Glob(os.DirFS(dir), pattern)
+	for _, name := range names {
+		_ = os.RemoveAll(filepath.Join(dir, name))
+	}
 }
 
 // exists takes a file that cannot be looked at to be there.

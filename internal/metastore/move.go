@@ -2,10 +2,11 @@ package metastore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/postgres"
 )
+
+// draftInfix follows the database's name in that of a copy on its way from PostgreSQL.
+const draftInfix = ".arriving-"
 
 // Offline is a PostgreSQL that no mds serves meanwhile. A move that is interrupted leaves at most one
 // copy that can be served, and is finished by running it again.
@@ -99,7 +103,7 @@ func (o *Offline) ToPostgres(ctx context.Context) (moved Moved, err error) {
 			}
 			return o.rename(o.database, moved.Left)
 		},
-		func() error { return o.seat.SetState(postgres.Live) },
+		o.seat.Arrive,
 	)...)
 	return moved, err
 }
@@ -107,11 +111,11 @@ func (o *Offline) ToPostgres(ctx context.Context) (moved Moved, err error) {
 // ToBolt moves the database's metadata into the data folder, which must have none.
 func (o *Offline) ToBolt() (moved Moved, err error) {
 	st := o.seat.Before
-	// Its name keeps the draft of an older state from passing for this one's.
-	draft := fmt.Sprint(o.database, ".commit-", st.Committed)
+	// The database names the draft that counts, so no other run's or folder's can pass for it.
+	draft := o.database + draftInfix + st.Heir
 	var steps []func() error
 	switch err := o.witness.admit(st); {
-	case st.State == postgres.Moved && o.witness.seen != 0 && exists(draft) != exists(o.database):
+	case st.State == postgres.Moved && (sameFile(draft, o.database) || exists(draft) && !exists(o.database) && o.witness.seen != 0):
 	case err != nil:
 		return moved, err
 	case st.Committed == 0:
@@ -119,25 +123,36 @@ func (o *Offline) ToBolt() (moved Moved, err error) {
 	case exists(o.database):
 		return moved, fmt.Errorf("%s is in the way", o.database)
 	default:
+		heir := rand.Text()
+		draft = o.database + draftInfix + heir
 		steps = append(steps,
 			func() error { return o.witness.note(st.Committed) },
 			func() (err error) {
+				removeAll(o.witness.dir, filepath.Base(o.database)+draftInfix+"*")
 				moved.Records, err = o.save(draft)
 				return err
 			},
-			func() error { return o.seat.SetState(postgres.Moved) },
+			func() error { return o.seat.Leave(heir) },
 		)
 	}
 	err = o.run(append(steps,
 		func() error {
-			if exists(o.database) {
-				return nil
+			// The draft keeps its name to the end, to show that the folder's database is this one.
+			if err := os.Link(draft, o.database); err != nil && !sameFile(draft, o.database) {
+				return err
 			}
-			return o.rename(draft, o.database)
+			return kv.SyncFolder(o.witness.dir)
 		},
 		func() error { return UseBolt(o.witness.dir) },
+		func() error { return os.Remove(draft) },
 	)...)
 	return moved, err
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // Replace puts a bbolt file's metadata in place of the database's. If there is any, it is first saved
@@ -169,10 +184,8 @@ type kept struct{ *postgres.Seat }
 
 func (kept) Close() error { return nil }
 
+// save copies the metadata to a new file.
 func (o *Offline) save(path string) (int64, error) {
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return 0, err
-	}
 	from, err := kv.OpenRemote(kept{o.seat}, kv.RemoteOptions{})
 	if err != nil {
 		return 0, err

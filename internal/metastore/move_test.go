@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"testing"
 
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/testenv"
 )
@@ -68,10 +70,16 @@ func move(t *testing.T, c *config.Config, toBolt bool, step int) (crashed bool) 
 	return err != nil
 }
 
-func TestAMoveSurvivesACrashAtEachStep(t *testing.T) {
+func TestMoves(t *testing.T) {
 	const keys = 300
 	c := &config.Config{Data: t.TempDir(), Store: config.StoreURL(testenv.Postgres(t).URL("postgres"))}
-	s, err := OpenBolt(c.Data, kv.BoltOptions{})
+	fill(t, c, keys)
+	t.Run("a crash at each step", func(t *testing.T) { survivesCrashes(t, c, keys) })
+	t.Run("one heir", func(t *testing.T) { hasOneHeir(t, c, keys) })
+}
+
+func fill(t *testing.T, c *config.Config, keys int) {
+	s, err := kv.OpenBolt(datadir.Database(c.Data), kv.BoltOptions{})
 	must(t, err)
 	must(t, errors.Join(s.Update(func(w kv.Writer) error {
 		for i := range keys {
@@ -79,6 +87,32 @@ func TestAMoveSurvivesACrashAtEachStep(t *testing.T) {
 		}
 		return nil
 	}), s.Close()))
+}
+
+// hasOneHeir finishes a move in one folder, after others have begun it.
+func hasOneHeir(t *testing.T, c *config.Config, keys int) {
+	const beforeSaving, beforeLeaving = 2, 3
+	move(t, c, false, 0)
+	drafted, stale := &config.Config{Data: t.TempDir(), Store: c.Store}, &config.Config{Data: t.TempDir(), Store: c.Store}
+	move(t, drafted, true, beforeLeaving)
+	move(t, stale, true, beforeSaving)
+	fill(t, stale, keys) // as a restore to PostgreSQL leaves a folder's own database
+	move(t, c, true, 0)
+	for _, other := range []*config.Config{drafted, stale} {
+		o, err := OpenOffline(t.Context(), other)
+		must(t, err)
+		_, err = o.ToBolt()
+		must(t, o.Close())
+		if err == nil || servable(t, other, keys) != 0 {
+			t.Errorf("a second folder takes the metadata, with the error %v", err)
+		}
+	}
+	if left, _ := filepath.Glob(datadir.Database(c.Data) + draftInfix + "*"); len(left) > 0 || servable(t, c, keys) != 1 {
+		t.Errorf("the heir cannot be served, or has the drafts %q left", left)
+	}
+}
+
+func survivesCrashes(t *testing.T, c *config.Config, keys int) {
 	for step, more := 1, true; more; step++ {
 		more = false
 		for _, toBolt := range []bool{false, true} {

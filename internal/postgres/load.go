@@ -72,10 +72,15 @@ func readBack(ctx context.Context, tx pgx.Tx, sent *kv.Digest) error {
 // whileHeld ends a statement on the cluster's row.
 const whileHeld = ` WHERE EXISTS (SELECT FROM terrace.seats WHERE seat = 1 AND epoch = $1 FOR SHARE)`
 
-// SetState says whether the metadata may be served from now on.
-func (s *Seat) SetState(state State) error {
+// Arrive lets the metadata be served from now on.
+func (s *Seat) Arrive() error { return s.setState(Live, "") }
+
+// Leave forbids serving the metadata, and names the copy that takes its place.
+func (s *Seat) Leave(heir string) error { return s.setState(Moved, heir) }
+
+func (s *Seat) setState(state State, heir string) error {
 	return s.retry(s.writes, s.patience(), func(ctx context.Context, conn *pgx.Conn) error {
-		return s.change(ctx, conn, `UPDATE terrace.cluster SET state = $2`+whileHeld, state)
+		return s.change(ctx, conn, `UPDATE terrace.cluster SET state = $2, heir = $3`+whileHeld, state, heir)
 	})
 }
 

@@ -168,7 +168,7 @@ func deposed(t *testing.T, pg *testenv.PostgresServer, url string) {
 		func(s *Seat) error {
 			return s.Checkpoint(2, func(yield func(kv.Row) bool) { yield(kv.Row{Table: 1, Key: counter}) })
 		},
-		func(s *Seat) error { return s.SetState(Moved) },
+		func(s *Seat) error { return s.Leave("copy") },
 	} {
 		old, next = next, open(t, url, "b")
 		if err := write(old.seat); !errors.Is(err, ErrDeposed) {

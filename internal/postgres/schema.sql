@@ -6,6 +6,7 @@ CREATE TABLE terrace.cluster (
     format integer NOT NULL,
     -- A migration brings metadata here as 'arriving', and leaves it 'moved'. Neither is served.
     state  text NOT NULL CHECK (state IN ('live', 'arriving', 'moved')),
+    heir   text NOT NULL DEFAULT '', -- names the one copy that took the place of 'moved' metadata
     token  text NOT NULL DEFAULT ''
 );
 

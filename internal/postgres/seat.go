@@ -36,6 +36,8 @@ const (
 // Standing is what a database says of itself and its seat.
 type Standing struct {
 	State State
+	// Heir names the copy that took the place of Moved metadata.
+	Heir string
 	// Holder is empty if the seat was given up.
 	Holder string
 	Epoch  int64
@@ -126,9 +128,9 @@ func (s *Seat) newPool(size int32) (*pgxpool.Pool, error) {
 }
 
 func look(ctx context.Context, conn *pgx.Conn) (st Standing, err error) {
-	err = conn.QueryRow(ctx, `SELECT state, holder, epoch, committed, checkpointed, beats, lease_ms
+	err = conn.QueryRow(ctx, `SELECT state, heir, holder, epoch, committed, checkpointed, beats, lease_ms
 		FROM terrace.cluster, terrace.seats WHERE seat = 1`).
-		Scan(&st.State, &st.Holder, &st.Epoch, &st.Committed, &st.checkpointed, &st.beats, &st.leaseMillis)
+		Scan(&st.State, &st.Heir, &st.Holder, &st.Epoch, &st.Committed, &st.checkpointed, &st.beats, &st.leaseMillis)
 	return st, err
 }
 
