@@ -8,16 +8,31 @@ import (
 )
 
 // patience is how long a client may be silent, or sit on a recall: a lease and some slack.
-func (t *Table) patience() time.Duration { return t.opts.Lease + min(t.opts.Lease/2, 4*time.Second) }
+func (t *Table) patience() time.Duration { return t.opts.Lease + t.slack() }
+
+func (t *Table) slack() time.Duration { return min(t.opts.Lease/2, 4*time.Second) }
 
 // awaitStore returns once the namespace answers. While it does not, no reply or callback leaves either.
 func (t *Table) awaitStore() {
 	_ = t.opts.Namespace.View(0, func(*namespace.View) error { return nil }) // a store that has failed stops the server
 }
 
-func (t *Table) forgive(now time.Time) {
+// forgiveAbsence starts the clients' time anew if the server was frozen or waited for its store, since they
+// had no way to renew or to return anything. It returns the end of the last such absence.
+func (t *Table) forgiveAbsence() time.Time {
+	t.awaitStore()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	now := time.Now()
+	if now.Sub(t.present) > t.slack() {
+		t.forgive(now)
+	}
+	t.present = now
+	return t.forgiven
+}
+
+func (t *Table) forgive(now time.Time) {
+	t.forgiven = now
 	for _, c := range t.clients {
 		c.renew()
 	}

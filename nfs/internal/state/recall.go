@@ -54,16 +54,16 @@ func (t *Table) pester(c *Client, returned <-chan struct{}, send func(context.Co
 			return true
 		default:
 		}
-		if t.ctx.Err() != nil || time.Now().After(deadline) {
+		now := time.Now()
+		if anew := t.forgiveAbsence().Add(t.patience()); anew.After(deadline) {
+			deadline = anew
+		}
+		if t.ctx.Err() != nil || !now.Before(deadline) {
 			return false
 		}
-		sent := time.Now()
 		attempt, done := context.WithTimeout(t.ctx, min(t.opts.Lease/2, time.Until(deadline)))
 		err := send(attempt)
 		done()
-		if t.awaitStore(); time.Since(sent) > t.opts.Lease { // it is the server that was away
-			deadline = time.Now().Add(t.patience())
-		}
 		if last := c.answered.Load(); !heard && last != nil && last.Add(t.patience()).After(deadline) {
 			deadline = last.Add(t.patience())
 		}

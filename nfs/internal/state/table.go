@@ -68,12 +68,14 @@ type Table struct {
 	sessions    map[nfs4.SessionID]*Session
 	files       map[namespace.ID]*file
 	grace       grace
+	// When the server was last seen to be running, and when it last came back from an absence.
+	present, forgiven time.Time
 }
 
 // New returns an empty table, in its grace period if any client is remembered.
 func New(opts Options) (*Table, error) {
 	t := &Table{
-		opts: opts, boot: opts.Namespace.Boot(),
+		opts: opts, boot: opts.Namespace.Boot(), present: time.Now(),
 		clients: make(map[uint64]*Client), confirmed: make(map[string]*Client), unconfirmed: make(map[string]*Client),
 		sessions: make(map[nfs4.SessionID]*Session), files: make(map[namespace.ID]*file),
 	}
@@ -88,19 +90,14 @@ func New(opts Options) (*Table, error) {
 func (t *Table) Run(ctx context.Context) {
 	tick := time.NewTicker(min(t.opts.Lease/10, 250*time.Millisecond))
 	defer tick.Stop()
-	for last := time.Now(); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		select {
 		case <-tick.C:
 		case <-t.grace.poke:
 		case <-ctx.Done():
 		}
-		t.awaitStore()
-		now := time.Now()
-		// If the server itself was frozen or waited for its store, clients had no way to renew.
-		if frozen := now.Sub(last); frozen > t.opts.Lease/2 {
-			t.forgive(now)
-		}
-		last = now
+		now := time.Now() // before the look, so that an absence just after it expires nobody
+		t.forgiveAbsence()
 		t.endGrace(now)
 		t.expireLapsed(now)
 	}
