@@ -63,7 +63,9 @@ func TestATakenOverSourceThatIsSuddenlyEmptyCostsNothing(t *testing.T) {
 		w.counted(w.scanned(), 0, 0, 0)
 	}
 	move(aside, w.dir)
-	w.counted(w.scan(), 0, 0, 0)
+	if r := w.scan(); r.Added+r.Removed > 0 { // a rename may have changed a ctime
+		t.Errorf("%+v", r)
+	}
 	w.mirrors()
 }
 
