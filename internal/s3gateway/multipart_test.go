@@ -2,7 +2,10 @@ package s3gateway_test
 
 import (
 	"crypto/md5"
+	"encoding/base64"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"strings"
@@ -81,6 +84,10 @@ func TestMultipart(t *testing.T) {
 
 	u = f.begin("whole")
 	equal(t, "a checksum of the whole", u.complete(new("knHuVw=="), u.part(1, "fir"), u.part(2, "st")), "<nil>")
+	u = f.begin("composite")
+	ofParts := binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte("first")))
+	composite := base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(ofParts))) + "-1"
+	equal(t, "a checksum of the checksums", u.complete(&composite, u.part(1, "first")), "<nil>")
 }
 
 func TestUnfinishedUploadsEnd(t *testing.T) {
