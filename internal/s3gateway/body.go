@@ -20,6 +20,8 @@ const (
 	unsignedPayload = "UNSIGNED-PAYLOAD"
 	// maxXML has room for 10,000 parts with their checksums, or 1,000 long keys.
 	maxXML = 4 << 20
+	// maxXMLTags has the same room. Empty elements take far more memory decoded than sent.
+	maxXMLTags = 150_000
 	// maxStall is how long a client may neither send nor take any of a body.
 	maxStall = time.Minute
 )
@@ -141,8 +143,8 @@ func (b *body) decode(into any) error {
 	if err != nil {
 		return err
 	}
-	if len(text) > maxXML {
-		return malformedXML.because("the body is longer than %d bytes", maxXML)
+	if len(text) > maxXML || bytes.Count(text, []byte("<")) > maxXMLTags {
+		return malformedXML.because("the body has more than %d bytes or %d tags", maxXML, maxXMLTags)
 	}
 	if err := b.verify(int64(len(text))); err != nil {
 		return err

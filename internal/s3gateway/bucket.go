@@ -171,8 +171,8 @@ func sameBytes(was, now *namespace.Inode) bool {
 type draft struct {
 	door.Draft
 	size int64
-	// withheld has the permissions that the file which they were copied from did not give.
-	withheld uint32
+	// sources has the file that they were copied from, if any.
+	sources []namespace.Readership
 }
 
 // draftIO is a draft within one request.
@@ -223,6 +223,7 @@ func (b *bucket) publish(d *draft, n newObject) (made object, err error) {
 		}
 		made = object{Inode: fresh, record: record{Of: fingerprint(fresh), ETag: n.etag, Checksum: n.checksum}}
 		err := made.label(tx, b.cred, n.labels)
+		n.restrict(fresh)
 		if old != nil { // as if it had been written in place: nobody gains or loses access
 			fresh.UID, fresh.GID, fresh.Mode = old.UID, old.GID, old.Mode&0o777
 		}
@@ -231,7 +232,7 @@ func (b *bucket) publish(d *draft, n newObject) (made object, err error) {
 	err = b.inFolder(n.path.folders, func(dir namespace.ID) error {
 		ctx, cancel := b.step()
 		defer cancel()
-		_, err := d.Publish(ctx, namespace.Place{Dir: dir, Name: n.path.name}, namespace.Changes{Mode: new(n.mode & 0o666 &^ b.umask)}, finish)
+		_, err := d.Publish(ctx, namespace.Place{Dir: dir, Name: n.path.name}, namespace.Changes{Mode: new(0o666 &^ b.umask)}, finish)
 		return err
 	})
 	return made, err

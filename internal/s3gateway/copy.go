@@ -122,7 +122,7 @@ func (r *request) copyFrom(from *bucket, p path, n newObject, algorithm string) 
 	}
 	n.labels = s.labels
 	if s.Type == namespace.Regular {
-		n.mode = s.Mode&0o777 | 0o600 // as with cp, a private file's copy is private
+		n.sources = []namespace.Readership{s.Readership()}
 	}
 	switch {
 	case n.path.name == "" && s.size() > 0:
@@ -167,7 +167,7 @@ func (r *request) copyPart(sums *digests) (*draft, error) {
 	}
 	d, err := r.bucket.draftOf(r.key, io.NewSectionReader(s, part.start, part.length), part.length, sums)
 	if err == nil && s.Type == namespace.Regular {
-		d.withheld = ^s.Mode & 0o077
+		d.sources = []namespace.Readership{s.Readership()}
 	}
 	return d, err
 }

@@ -61,6 +61,7 @@ var (
 	errNotModified     = code{304, "NotModified"}.because("the object is not modified")
 	errNoSuchBucket    = noSuchBucket.because("no share has that name")
 	errNoSuchKey       = noSuchKey.because("no object has the key")
+	errNotAFile        = keyConflict.because("the key cannot be a file: a folder, a symlink or a special file has its name")
 	errVersioning      = notImplemented.because("versioning is not supported")
 	errMarkerWithBytes = invalidArgument.because("a key that ends in a slash is a folder, and cannot hold bytes")
 	errChanged         = unavailable.because("the file was written while it was being read; try again")

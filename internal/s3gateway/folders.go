@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/terracefs/terrace/namespace"
 )
@@ -13,16 +16,20 @@ import (
 // a key goes with its last entry. Any other stays, and shows as a marker while it is empty. A folder
 // whose marker was PUT has a record, and always shows it.
 
-// folderTag is on the folders that the gateway made. It holds the owner and the mode that they got.
-const folderTag = "s3.folder"
-
-func ownership(dir *namespace.Inode) string {
-	return fmt.Sprintf("%d:%d %o", dir.UID, dir.GID, dir.Mode)
+// signature is the create verifier of a folder that the gateway made with an owner and a mode. Unlike
+// a tag, that is stored with the folder's name, and is neither shown nor copied.
+func signature(uid, gid, mode uint32) uint64 {
+	return xxh3.HashString(fmt.Sprintf("s3 %d:%d %o", uid, gid, mode))
 }
 
-// implied reports whether a folder is as the gateway made it, so that nothing is lost with it.
-func implied(v *namespace.View, dir *namespace.Inode) bool {
-	return slices.Equal(v.Xattrs(dir.ID), []string{folderTag}) && v.Tag(dir, folderTag) == ownership(dir)
+// vacant reports whether a folder is empty and as the gateway made it, so that nothing is lost with it.
+func vacant(v *namespace.View, dir *namespace.Inode) bool {
+	return dir.Verifier != 0 && empty(v, dir) && len(v.Xattrs(dir.ID)) == 0 && dir.Verifier == signature(dir.UID, dir.GID, dir.Mode)
+}
+
+// holdsSet reports whether a set that was deleted from a folder can be brought back, as long as the folder stays.
+func holdsSet(v *namespace.View, dir namespace.ID) bool {
+	return slices.ContainsFunc(v.Members(dir), func(m namespace.Member) bool { return !m.Deleted.IsZero() && !m.Discarded })
 }
 
 func empty(v *namespace.View, dir *namespace.Inode) bool {
@@ -34,7 +41,7 @@ func empty(v *namespace.View, dir *namespace.Inode) bool {
 
 func hasMarker(v *namespace.View, dir *namespace.Inode) bool {
 	_, unmarked := v.Xattr(dir.ID, recordTag)
-	return dir.Parent != 0 && (unmarked == nil || empty(v, dir) && !implied(v, dir))
+	return dir.Parent != 0 && (unmarked == nil || empty(v, dir) && !vacant(v, dir))
 }
 
 func (b *bucket) descend(folders []string) (chain []*namespace.Inode, err error) {
@@ -55,7 +62,7 @@ func (b *bucket) inFolder(folders []string, fn func(dir namespace.ID) error) err
 			}
 		} else if isNotFound(err) {
 			made = true
-			if err = b.makeFolder(chain[len(chain)-1].ID, folders[len(chain)-1]); errors.Is(err, namespace.ErrExists) {
+			if err = b.makeFolder(chain[len(chain)-1], folders[len(chain)-1]); errors.Is(err, namespace.ErrExists) {
 				err = nil
 			}
 		}
@@ -71,17 +78,17 @@ func (b *bucket) inFolder(folders []string, fn func(dir namespace.ID) error) err
 	}
 }
 
-func (b *bucket) makeFolder(parent namespace.ID, name string) error {
+func (b *bucket) makeFolder(parent *namespace.Inode, name string) error {
 	ctx, cancel := b.step()
 	defer cancel()
-	spec := namespace.NewFile{Type: namespace.Dir, Changes: namespace.Changes{Mode: new(0o777 &^ b.umask)}}
-	made, err := b.user.Create(ctx, namespace.Place{Dir: parent, Name: name}, spec)
-	if err != nil {
-		return err
+	gid, mode, inherited := b.cred.GID, 0o777&^b.umask, parent.Mode&syscall.S_ISGID
+	if inherited != 0 {
+		gid = parent.GID
 	}
-	return b.alter(made.ID, func(tx *namespace.Tx, dir *namespace.Inode) error {
-		return tx.SetXattr(b.cred, dir, folderTag, []byte(ownership(made)), namespace.XattrEither)
+	_, err := b.user.Create(ctx, namespace.Place{Dir: parent.ID, Name: name}, namespace.NewFile{
+		Type: namespace.Dir, Changes: namespace.Changes{Mode: &mode}, Verifier: signature(b.cred.UID, gid, mode|inherited),
 	})
+	return err
 }
 
 func (b *bucket) remove(dir namespace.ID, name string, folder bool) error {
@@ -90,7 +97,7 @@ func (b *bucket) remove(dir namespace.ID, name string, folder bool) error {
 	return b.user.Remove(ctx, namespace.Place{Dir: dir, Name: name}, folder)
 }
 
-// prune removes the implied folders on a path that hold nothing. One that it cannot remove does no harm.
+// prune removes the vacant folders on a path. One that it cannot remove does no harm.
 func (b *bucket) prune(folders []string) {
 	chain, _ := b.descend(folders)
 	for i := len(chain) - 1; i > 0; i-- {
@@ -104,7 +111,7 @@ func (b *bucket) pruneOne(id, parent namespace.ID, name string) (gone bool) {
 	needless := func() (yes bool) {
 		_ = b.view(func(v *namespace.View) error {
 			dir, err := v.Child(parent, name)
-			yes = err == nil && dir.ID == id && empty(v, dir) && implied(v, dir)
+			yes = err == nil && dir.ID == id && vacant(v, dir) && !holdsSet(v, id)
 			return nil
 		})
 		return yes

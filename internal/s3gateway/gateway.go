@@ -20,6 +20,9 @@ import (
 	"github.com/terracefs/terrace/namespace"
 )
 
+// maxCalls bounds the buffers that one access key holds. Each has its own bound, so none stalls another.
+const maxCalls = 512
+
 // Key is an access key, and the user for whom it acts.
 type Key struct {
 	ID, Secret string
@@ -49,7 +52,7 @@ func New(ns *namespace.Namespace, d door.Door, keys []Key, log *slog.Logger) *Ga
 	g := &Gateway{ns: ns, door: d, log: log, accounts: map[string]*account{}, heartbeat: heartbeat}
 	g.uploads.byID = map[string]*upload{}
 	for _, k := range keys {
-		g.accounts[k.ID] = &account{Key: k}
+		g.accounts[k.ID] = &account{Key: k, calls: make(chan struct{}, maxCalls)}
 	}
 	return g
 }
@@ -104,6 +107,18 @@ func (r *request) serve() error {
 		r.w.Header().Set("Connection", "close") // rather than wait for a stranger's body
 		return err
 	}
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	select {
+	case r.account.calls <- struct{}{}:
+		defer func() { <-r.account.calls }()
+		return r.dispatch()
+	case <-ctx.Done():
+		return slowDown.because("the access key has %d calls under way", maxCalls)
+	}
+}
+
+func (r *request) dispatch() error {
 	name, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	at := onObject
 	if name == "" && key == "" {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/terracefs/terrace/internal/nfs4"
 )
 
 const maxPartNumber = 10_000
@@ -86,7 +89,14 @@ func (r *request) putCopiedPart(number int, sums *digests) error {
 	return r.reply(copyResult{xml.Name{Local: "CopyPartResult"}, quote(sums.etag()), xmlTime(time.Now()), sums.checksum().xml()})
 }
 
+// keepPart syncs a part, since its volume may restart long before the upload is completed.
 func (r *request) keepPart(number int, d *draft, sums *digests) error {
+	ctx, cancel := r.bucket.step()
+	defer cancel()
+	if _, err := d.ReadAt(ctx, make([]byte, 1), 0); err != nil { // a draft syncs before it is read
+		d.Discard()
+		return err
+	}
 	return r.gateway.uploads.add(r, part{d, number, sums.etag(), sums.checksum(), time.Now()})
 }
 
@@ -184,8 +194,8 @@ func (r *request) join(u *upload, parts []part, n newObject) (object, error) {
 	var readers []io.Reader
 	for _, p := range parts {
 		size += p.size
-		n.mode &^= p.withheld
-		readers = append(readers, io.NewSectionReader(draftIO{r.bucket, p.draft}, 0, p.size))
+		n.sources = append(n.sources, p.sources...)
+		readers = append(readers, io.NewSectionReader(partReader{draftIO{r.bucket, p.draft}, p.number}, 0, p.size))
 	}
 	if want := r.Header.Get("X-Amz-Mp-Object-Size"); want != "" && want != strconv.FormatInt(size, 10) {
 		return object{}, invalidRequest.because("the parts have %d bytes, not those of x-amz-mp-object-size", size)
@@ -208,6 +218,20 @@ func (r *request) join(u *upload, parts []part, n newObject) (object, error) {
 		return object{}, badDigest.because("the object does not match %s%s", checksumPrefix, want.Algorithm)
 	}
 	return r.bucket.publish(d, n)
+}
+
+// partReader names a part whose bytes are lost, so that the client can send it again.
+type partReader struct {
+	draftIO
+	number int
+}
+
+func (p partReader) ReadAt(buf []byte, offset int64) (int, error) {
+	n, err := p.draftIO.ReadAt(buf, offset)
+	if errors.Is(err, nfs4.ErrIO) {
+		err = invalidPart.because("part %d can no longer be read from its volume; upload it again", p.number)
+	}
+	return n, err
 }
 
 // joinedETag is S3's: the MD5 of the parts' MD5s, and their number.

@@ -90,6 +90,24 @@ func TestMultipart(t *testing.T) {
 	equal(t, "a checksum of the checksums", u.complete(&composite, u.part(1, "first")), "<nil>")
 }
 
+func TestALostPartCanBeSentAgain(t *testing.T) {
+	f := newFixture(t)
+	u := f.begin("k")
+	part := u.part(1, "text")
+	paths, err := filepath.Glob(filepath.Join(f.dir, "*/objects/*/*"))
+	f.Must(err)
+	for _, path := range paths {
+		if text, _ := os.ReadFile(path); string(text) == "text" {
+			f.Must(os.Truncate(path, 1))
+		}
+	}
+	equal(t, "with the part cut short", u.complete(nil, part), "InvalidPart")
+	f.expect("400 MalformedXML", "ann", "POST /data/k?uploadId="+*u.id,
+		"<CompleteMultipartUpload>"+strings.Repeat("<Part/>", 200_000)+"</CompleteMultipartUpload>")
+	equal(t, "with it sent again", u.complete(nil, u.part(1, "text")), "<nil>")
+	f.holds("k", "text")
+}
+
 func TestUnfinishedUploadsEnd(t *testing.T) {
 	f := newFixture(t)
 	aborted, idle, busy := f.begin("d/aborted"), f.begin("d/idle"), f.begin("busy")

@@ -14,6 +14,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/terracefs/terrace/internal/testenv"
+	"github.com/terracefs/terrace/namespace"
 )
 
 func TestObjectsOfAnySizeAndName(t *testing.T) {
@@ -236,6 +239,36 @@ func TestFoldersComeAndGoWithTheirObjects(t *testing.T) {
 	f.Must(f.nfs().Chmod("changed", 0o700))
 	f.delete("changed/k")
 	equal(t, "a folder that was made private stays", f.Inode("/data/changed").Mode, 0o700)
+
+	f.put("emptied/k", "6")
+	f.Must(f.nfs().Remove("emptied/k"))
+	equal(t, "a folder that was emptied through NFS", f.list("e", "/"), "")
+	f.put("emptied", "now a file")
+
+	f.Change("/data/home", func(_ *namespace.Tx, dir *namespace.Inode) { dir.Mode = 0o2777 })
+	f.put("home/sub/k", "7")
+	f.delete("home/sub/k")
+	equal(t, "below a setgid folder", f.list("home", ""), "home/")
+}
+
+func TestADeletedCheckpointIsHeld(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.mds.Apply("test.yaml", []byte("objectives: [{name: o, path: /data/run/*, newest: 1, complete_when: done, place_on: nas}]"))
+	f.Must(err)
+	keys := []string{"run/step-1/shard", "run/step-1/done"}
+	for _, key := range keys {
+		f.put(key, key)
+	}
+	idle := func() bool { return f.mds.Idle(f.ctx) }
+	testenv.Eventually(t, "the mds to be idle", idle)
+	for _, key := range keys {
+		f.delete(key)
+	}
+	testenv.Eventually(t, "the mds to be idle", idle)
+	equal(t, "keys", f.list("", ""), "")
+	_, err = f.mds.Recover(f.ctx, "/data/run/step-1", false)
+	f.Must(err)
+	f.holds(keys[0], keys[0])
 }
 
 func TestPutsRaceWithTheRemovalOfTheirFolders(t *testing.T) {

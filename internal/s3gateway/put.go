@@ -1,7 +1,9 @@
 package s3gateway
 
 import (
+	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/terracefs/terrace/namespace"
 )
@@ -39,8 +41,9 @@ func (c condition) check(old *object) error {
 
 // newObject is all but the bytes of an object to be made.
 type newObject struct {
-	path      path
-	mode      uint32
+	path path
+	// sources are the files that its bytes were copied from.
+	sources   []namespace.Readership
 	condition condition
 	labels    labels
 	etag      string
@@ -50,7 +53,7 @@ type newObject struct {
 // describe reads what a request says of the object that it makes, and refuses early what would be
 // refused at the end.
 func (r *request) describe() (n newObject, err error) {
-	n = newObject{path: r.path, mode: 0o666}
+	n = newObject{path: r.path}
 	if len(r.key) > maxKey {
 		return n, keyTooLong.because("the key is longer than %d bytes", maxKey)
 	}
@@ -61,6 +64,17 @@ func (r *request) describe() (n newObject, err error) {
 	return n, err
 }
 
+// restrict keeps the copy of a private file private.
+func (n newObject) restrict(fresh *namespace.Inode) {
+	for _, source := range n.sources {
+		group := source.Mode & 0o070
+		if fresh.GID != source.GID {
+			group &= source.Mode << 3
+		}
+		fresh.Mode &= 0o700 | group | source.Mode&0o007
+	}
+}
+
 // mayReplace applies a new object's condition to what has its name. Replacing a file takes the right
 // to write it, as it does through the other doors.
 func (n newObject) mayReplace(v *namespace.View, cred namespace.Cred, old *namespace.Inode) error {
@@ -68,7 +82,7 @@ func (n newObject) mayReplace(v *namespace.View, cred namespace.Cred, old *names
 	case old == nil:
 		return n.condition.check(nil)
 	case old.Type != namespace.Regular:
-		return keyConflict.because("the key cannot be a file: a folder, a symlink or a special file has its name")
+		return errNotAFile
 	case !cred.May(old, namespace.Write):
 		return namespace.ErrAccess
 	}
@@ -77,6 +91,15 @@ func (n newObject) mayReplace(v *namespace.View, cred namespace.Cred, old *names
 
 // foresee fails if the object could not be made now, so that a client need not send its bytes.
 func (b *bucket) foresee(n newObject) error {
+	err := b.mayMake(n)
+	if errors.Is(err, errNotAFile) { // a vacant folder, which no listing shows, gives way
+		b.prune(slices.Concat(n.path.folders, []string{n.path.name}))
+		err = b.mayMake(n)
+	}
+	return err
+}
+
+func (b *bucket) mayMake(n newObject) error {
 	return b.view(func(v *namespace.View) error {
 		chain, err := descend(v, b.cred, b.id, n.path.folders)
 		var old *namespace.Inode

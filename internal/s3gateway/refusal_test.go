@@ -32,6 +32,24 @@ func TestSignatures(t *testing.T) {
 	req := f.signed(time.Now(), "ann", "GET", "/data/k", "")
 	req.Method = "DELETE"
 	equal(t, "another method", f.send(req), "403 SignatureDoesNotMatch")
+	for _, twice := range []string{"host;host;", "Host;host;", "host;hosT;"} {
+		req = f.signed(time.Now(), "ann", "GET", "/data/k", "")
+		req.Header.Set("Authorization", strings.Replace(req.Header.Get("Authorization"), "host;", twice, 1))
+		equal(t, twice, f.send(req), "400 AuthorizationHeaderMalformed")
+	}
+}
+
+func TestAKeyHasOnlySoManyCallsAtOnce(t *testing.T) {
+	f := newFixture(t)
+	release := f.mds.S3.Occupy("ann")
+	answer := make(chan string, 1)
+	go func() { answer <- codeOf(f.HeadBucket(f.ctx, &s3.HeadBucketInput{Bucket: data})) }()
+	for range 10 {
+		f.expect("200", "bob", "HEAD /data", "")
+	}
+	equal(t, "answers before its turn", len(answer), 0)
+	release()
+	equal(t, "in its turn", <-answer, "<nil>")
 }
 
 func TestPresignedURLs(t *testing.T) {
@@ -86,12 +104,24 @@ func TestPermissions(t *testing.T) {
 	f.expect(denied, "ann", "GET /data?prefix=bob/", "")
 	equal(t, "ann's listing", f.list("", "")+" "+f.list("", "/"), "open/private [bob/] [open/]")
 
+	page, err := f.ListObjectsV2(f.ctx, &s3.ListObjectsV2Input{Bucket: data})
+	f.Must(err)
+	equal(t, "its MD5 is listed", *page.Contents[0].ETag == etagOf("bob's"), false)
+
 	f.expect("200", "root", "PUT /data/open/private", "root's")
-	_, err := f.as("root", secret).CopyObject(f.ctx, &s3.CopyObjectInput{Bucket: data, Key: new("copy"), CopySource: new("data/bob/k")})
+	_, err = f.as("root", secret).CopyObject(f.ctx, &s3.CopyObjectInput{Bucket: data, Key: new("copy"), CopySource: new("data/bob/k")})
 	f.Must(err)
 	f.expect("200 root's", "bob", "GET /data/open/private", "")
 	f.expect(denied, "ann", "GET /data/open/private", "")
 	f.expect(denied, "ann", "GET /data/copy", "")
+
+	f.put("team", "for ann's group")
+	f.Must(mount.Chmod("team", 0o640))
+	for id, want := range map[string]uint32{"ann": 0o640, "root": 0o600} {
+		_, err = f.as(id, secret).CopyObject(f.ctx, &s3.CopyObjectInput{Bucket: data, Key: &id, CopySource: new("data/team")})
+		f.Must(err)
+		equal(t, "the mode of "+id+"'s copy", f.Inode("/data/"+id).Mode, want)
+	}
 }
 
 func TestSharesKeepTheirRules(t *testing.T) {

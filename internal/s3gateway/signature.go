@@ -26,6 +26,8 @@ const (
 type account struct {
 	Key
 	last atomic.Pointer[scopedKey] // deriving one costs more than the rest of a signature
+	// calls has a token for each call that is being served.
+	calls chan struct{}
 	// uploads and parts count what it has unfinished, under the lock of uploads.
 	uploads, parts int
 }
@@ -181,9 +183,18 @@ func (r *request) canonical(c claim) (string, error) {
 	if !slices.Contains(signed, "host") {
 		return "", accessDenied.because("the header host is not signed")
 	}
+	for i, name := range signed {
+		if i > 0 && name <= signed[i-1] || name != strings.ToLower(name) { // a name given many times would multiply its value in memory
+			return "", malformedAuthorization.because("the signed headers must be in lower case and in order, each once")
+		}
+	}
+	isSigned := func(name string) bool {
+		_, found := slices.BinarySearch(signed, strings.ToLower(name))
+		return found
+	}
 	// Otherwise the holder of a URL for an upload could turn it into a copy of any file.
 	for name := range r.Header {
-		if strings.HasPrefix(name, "X-Amz-") && name != "X-Amz-Content-Sha256" && !slices.Contains(signed, strings.ToLower(name)) {
+		if strings.HasPrefix(name, "X-Amz-") && name != "X-Amz-Content-Sha256" && !isSigned(name) {
 			return "", accessDenied.because("the header %s is not signed", strings.ToLower(name))
 		}
 	}

@@ -98,13 +98,11 @@ func checkTagKey(key string) error {
 	switch {
 	case key == "" || len(key) > maxTagKey || !isText(key):
 		return invalidTag.because("the key of a tag or of metadata must be 1 to %d bytes of text", maxTagKey)
-	case reserved(key):
+	case key == recordTag:
 		return invalidTag.because("the key %q is the gateway's own", key)
 	}
 	return nil
 }
-
-func reserved(key string) bool { return key == recordTag || key == folderTag }
 
 func isText(s string) bool { return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl) }
 
@@ -122,7 +120,7 @@ func (o object) readLabels(v *namespace.View) labels {
 	l := labels{o.record.Headers, map[string]string{}, map[string]string{}}
 	for _, key := range v.Xattrs(o.ID) {
 		switch value := v.Tag(o.Inode, key); {
-		case reserved(key):
+		case key == recordTag:
 		case !slices.Contains(o.record.Metadata, key):
 			if isText(key) && isText(value) {
 				l.tags[key] = value

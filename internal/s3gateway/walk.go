@@ -174,7 +174,7 @@ func (w *walk) visit(key string, ino *namespace.Inode) (err error) {
 		return nil // uncounted, so that each view moves the walk on
 	case isDir && !grouped && w.mayList(ino):
 		err = w.folder(ino, key, "")
-	case isDir && grouped, ino.Type == namespace.Regular:
+	case isDir && grouped && !vacant(w.view, ino), ino.Type == namespace.Regular:
 		err = w.add(key, ino)
 	}
 	if err != nil {
@@ -201,6 +201,10 @@ func (w *walk) add(key string, ino *namespace.Inode) error {
 		w.pass(group)
 		return nil
 	}
-	w.objects, w.last, w.after = append(w.objects, readObject(w.view, key, ino)), key, key
+	o := object{key: key, Inode: ino}
+	if w.cred.May(ino, namespace.Read) { // an MD5 would let short contents be guessed
+		o = readObject(w.view, key, ino)
+	}
+	w.objects, w.last, w.after = append(w.objects, o), key, key
 	return nil
 }
