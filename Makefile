@@ -29,8 +29,8 @@ unit:
 	go test -race $(UNIT)
 
 test:
-	@echo "make test installs, where missing: Debian's QEMU, NFS servers and kernel build tools (with sudo),"
-	@echo "and under $(CACHE), MinIO, golangci-lint and three guest kernels."
+	@echo "make test installs, where missing: Debian's QEMU, NFS servers, Samba, PostgreSQL, clients and kernel build tools (with sudo),"
+	@echo "and under $(CACHE), MinIO, rclone, golangci-lint and three guest kernels."
 	@echo "The first run spends about 15 minutes on that, mostly building one kernel. See docs/testing.md."
 	@scripts/install-test-deps
 	go mod download
@@ -46,5 +46,10 @@ bench:
 	PATH="$$PATH:$(CACHE)/terrace/rclone/bin" go test ./integration/bench -run '^$$' -bench '$(ROWS)' \
 		-benchtime 1x -timeout 0 -rounds '$(ROUNDS)' -mib '$(MIB)' -files '$(FILES)' -small '$(SMALL)'
 
+# First the tests that have a long form, and then a search for rare failures.
 soak:
+	@scripts/install-test-deps
+	@scripts/install-test-deps long
+	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 -timeout 60m -run 'OnPostgres|^TestAdopt$$' ./integration ./integration/sim
+	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 ./internal/kv ./internal/postgres
 	@scripts/soak '$(SOAK_SECONDS)'
