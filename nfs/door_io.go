@@ -168,6 +168,9 @@ func (v *visitor) Open(ctx context.Context, id namespace.ID) (door.File, *namesp
 		if ino, err = c.inodeOrRoot(); err == nil {
 			err = c.permitOpen(&openArgs{access: req.Access}, ino)
 		}
+		if err == nil && !c.cred().May(ino, namespace.Read) { // no kernel stands between to allow only running it
+			err = namespace.ErrAccess
+		}
 		if err == nil {
 			f.sid, _, err = c.state.Open(c.client, req)
 		}

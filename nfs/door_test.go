@@ -1,12 +1,16 @@
 package nfs
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/terracefs/terrace/internal/door"
+	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/internal/nfs4"
+	nc "github.com/terracefs/terrace/internal/nfs4client"
 	"github.com/terracefs/terrace/namespace"
 )
 
@@ -32,7 +36,7 @@ func TestADraftAppearsWholeAndSealed(t *testing.T) {
 	first := f.draft("first")
 	_, err := user.Lookup(ctx, f.place("a"))
 	f.want(err, nfs4.ErrNoEnt)
-	old, err := first.Publish(ctx, f.place("a"), namespace.Changes{}, nil)
+	old, err := first.Publish(ctx, f.place("a"), namespace.Changes{Mode: new(uint32(0o711))}, nil)
 	f.must(err)
 	first.Discard()
 	reader, _, err := user.Open(ctx, old.ID)
@@ -77,4 +81,93 @@ func TestAProvedCallerIsStillSquashedAndListed(t *testing.T) {
 	if shares := f.visit(0).Shares(); len(shares) > 0 {
 		t.Errorf("a stranger sees %v", shares)
 	}
+}
+
+func TestADraftThatLostBytesIsNeverPublished(t *testing.T) {
+	f := newFixture(t, setup{})
+	d := f.draft("unsynced")
+	f.volume.(*memvol.Volume).Crash()
+	for range 2 {
+		_, err := d.Publish(t.Context(), f.place("a"), namespace.Changes{}, nil)
+		f.want(err, nfs4.ErrIO)
+	}
+	_, err := f.visit(0).Lookup(t.Context(), f.place("a"))
+	f.want(err, nfs4.ErrNoEnt)
+	d.Discard()
+}
+
+// tenBytes is a quota that never shrinks.
+type tenBytes struct{ Steward }
+
+func (tenBytes) Allowance(namespace.ShareID, namespace.VolumeID) int64 { return 10 }
+
+func TestDraftsShareTheQuota(t *testing.T) {
+	f := newFixture(t, setup{steward: tenBytes{}})
+	first, second := f.draft("sixsix"), f.draft("")
+	f.want(second.WriteAt(t.Context(), []byte("sixsix"), 0), nfs4.ErrDQuot)
+	first.Discard()
+	f.must(second.WriteAt(t.Context(), []byte("sixsix"), 0))
+}
+
+// impatient makes a call that would wait fail at once.
+func impatient() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func TestEachWayInRecallsADelegation(t *testing.T) {
+	for name, use := range map[string]func(context.Context, *fixture, namespace.ID) error{
+		"read": func(ctx context.Context, f *fixture, id namespace.ID) error {
+			_, _, err := f.visit(0).Read(ctx, id, make([]byte, 1), 0)
+			return err
+		},
+		"write": func(ctx context.Context, f *fixture, id namespace.ID) error {
+			_, err := f.visit(0).Write(ctx, id, []byte("x"), 0, true)
+			return err
+		},
+		"open": func(ctx context.Context, f *fixture, id namespace.ID) error {
+			_, _, err := f.visit(0).Open(ctx, id)
+			return err
+		},
+		"chmod": func(ctx context.Context, f *fixture, id namespace.ID) error {
+			return f.visit(0).SetAttr(ctx, id, namespace.Changes{Mode: new(uint32(0o600))}, nil)
+		},
+		"replace": func(ctx context.Context, f *fixture, _ namespace.ID) error {
+			_, err := f.draft("x").Publish(ctx, f.place("a"), namespace.Changes{}, nil)
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, setup{})
+			ino, err := f.draft("text").Publish(t.Context(), f.place("a"), namespace.Changes{}, nil)
+			f.must(err)
+			h, args := f.holder(nc.Callbacks{}), toOpen("a", nfs4.ShareBoth)
+			args.Want = 0
+			o, err := h.tryOpen(at("ai"), args)
+			f.must(err)
+			f.want(use(impatient(), f, ino.ID), nfs4.ErrDelay)
+			h.do(o.at().DelegReturn(<-h.recalls))
+			f.must(use(t.Context(), f, ino.ID))
+		})
+	}
+}
+
+func TestGatewaysWaitOnlyForOthersToReclaim(t *testing.T) {
+	f := newFixture(t, setup{lease: time.Minute})
+	ino, err := f.visit(0).Create(t.Context(), f.place("a"), namespace.NewFile{Type: namespace.Regular})
+	f.must(err)
+	write := func(ctx context.Context) error {
+		_, err := f.visit(0).Write(ctx, ino.ID, []byte("x"), 0, true)
+		return err
+	}
+	f.must(write(t.Context()))
+	if f.restart(); f.server.Stats().Grace {
+		t.Fatal("a gateway was remembered as a client")
+	}
+	f.connect("gpu1")
+	f.restart()
+	f.want(write(impatient()), nfs4.ErrGrace)
+	f.connect("gpu1")
+	f.must(write(t.Context()))
 }
