@@ -12,6 +12,7 @@ import (
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/data"
+	"github.com/terracefs/terrace/nfs/internal/later"
 	"github.com/terracefs/terrace/nfs/internal/state"
 )
 
@@ -164,6 +165,7 @@ func (v *visitor) Open(ctx context.Context, id namespace.ID) (door.File, *namesp
 	f := &openFile{visitor: v, id: id}
 	req := state.OpenRequest{File: id, Owner: strconv.FormatUint(v.opens.readers.Add(1), 36), Access: nfs4.ShareRead}
 	var ino *namespace.Inode
+	waited := false
 	err := v.do(ctx, nfs4.OpOpen, id, func(c *compound) (err error) {
 		if ino, err = c.inodeOrRoot(); err == nil {
 			err = c.permitOpen(&openArgs{access: req.Access}, ino)
@@ -171,8 +173,14 @@ func (v *visitor) Open(ctx context.Context, id namespace.ID) (door.File, *namesp
 		if err == nil && !c.cred().May(ino, namespace.Read) { // no kernel stands between to allow only running it
 			err = namespace.ErrAccess
 		}
+		// Linux reports the writes that it made under a delegation only after returning that. To a reader,
+		// the report would look like a further write. It comes before the layout does.
+		if err == nil && waited {
+			err = c.state.RecallLayouts(id, true, func(l state.Layout) bool { return l.Write })
+		}
 		if err == nil {
 			f.sid, _, err = c.state.Open(c.client, req)
+			waited = waited || later.Is(err) && !c.state.InGrace()
 		}
 		if err != nil {
 			return err
