@@ -38,7 +38,7 @@ func stage(l *lab.Lab, data []byte) (string, error) {
 	return l.Path("upload"), os.WriteFile(l.Path("upload"), data, 0o644)
 }
 
-func asUser(uid int, command ...string) string {
+func commandAs(uid int, command ...string) string {
 	return fmt.Sprintf("setpriv --reuid %d --regid %[1]d --clear-groups %s", uid, lab.Command(command...))
 }
 
@@ -67,7 +67,7 @@ func mountDoor(l *lab.Lab, name string, m lab.Mount) door {
 	return door{
 		name: name,
 		read: func(uid int, name string) ([]byte, error) {
-			if err := tryIn(m.Guest, asUser(uid, "cat", m.Path(name))+" >"+lab.Quote(l.Path("download"))); err != nil {
+			if err := tryIn(m.Guest, commandAs(uid, "cat", m.Path(name))+" >"+lab.Quote(l.Path("download"))); err != nil {
 				return nil, err
 			}
 			return os.ReadFile(l.Path("download"))
@@ -77,7 +77,7 @@ func mountDoor(l *lab.Lab, name string, m lab.Mount) door {
 			if err != nil {
 				return err
 			}
-			return tryIn(m.Guest, asUser(uid, "dd", "bs=256k", "status=none", "of="+m.Path(name))+" <"+lab.Quote(from))
+			return tryIn(m.Guest, commandAs(uid, "dd", "bs=256k", "status=none", "of="+m.Path(name))+" <"+lab.Quote(from))
 		},
 	}
 }

@@ -100,7 +100,7 @@ func (d *doors) crossReads(t *testing.T) {
 func (d *doors) hold(t *testing.T, open string) *lab.Job {
 	t.Helper()
 	job := d.v4.Guest.Start(t, fmt.Sprint("holder-", d.random.Uint64()),
-		"exec "+asUser(ownerUID, "perl", "-e", open+` or die $!; syswrite(STDOUT, "held"); sleep`))
+		"exec "+commandAs(ownerUID, "perl", "-e", open+` or die $!; syswrite(STDOUT, "held"); sleep`))
 	job.Await(t, "held", 1)
 	return job
 }
@@ -199,7 +199,7 @@ func wantRefusal(t *testing.T, what string, err error) {
 
 func (d *doors) privateFile(t *testing.T) {
 	// The folder lets anyone replace a file, so that only the file's own mode stands in the way.
-	d.v4.Guest.Run(t, asUser(ownerUID, "bash", "-ec", "cd /v4; mkdir -m 777 open; umask 077; printf secret >open/private"))
+	d.v4.Guest.Run(t, commandAs(ownerUID, "bash", "-ec", "cd /v4; mkdir -m 777 open; umask 077; printf secret >open/private"))
 	for _, by := range d.readers() {
 		by.want(t, "open/private", []byte("secret"))
 		_, err := by.read(otherUID, "open/private")
@@ -234,7 +234,7 @@ func (d *doors) outsider(t *testing.T) {
 
 // treeByV3 has the Linux client use each kind of name, and go on through a restart of the mds.
 func (d *doors) treeByV3(t *testing.T) {
-	d.host.Run(t, asUser(ownerUID, "bash", "-euc", `cd `+d.v3.Dir+`; mkdir -p tree/{a,gone}; cd tree
+	d.host.Run(t, commandAs(ownerUID, "bash", "-euc", `cd `+d.v3.Dir+`; mkdir -p tree/{a,gone}; cd tree
 		(set -C; echo text >a/file); ln a/file hard; ln -s a/file soft; mkfifo pipe; rmdir gone
 		chmod 2750 a/file; touch -d @1000000000 a/file; mv a b; touch many-{1..60}; rm many-1; df .`))
 	const describe = ` && find . -mindepth 1 -printf '%p %y %m %n %U %s %T@ %C@ %l\n' | sort`
@@ -242,7 +242,7 @@ func (d *doors) treeByV3(t *testing.T) {
 	if byV4 := d.v4.Guest.Run(t, "cd "+d.v4.Path("tree")+describe); byV3 != byV4 || !strings.Contains(byV3, "./hard f 2750 2 1000 5 1000000000.0") {
 		t.Errorf("by NFSv3:\n%s\nby NFSv4.2:\n%s", byV3, byV4)
 	}
-	job := d.host.Start(t, "appender", asUser(ownerUID, "bash", "-ec", `exec 3>`+d.v3.Path("log")+`; printf before >&3; echo open
+	job := d.host.Start(t, "appender", commandAs(ownerUID, "bash", "-ec", `exec 3>`+d.v3.Path("log")+`; printf before >&3; echo open
 		until [ -e /tmp/restarted ]; do sleep 0.1; done; printf ' after' >&3`))
 	job.Await(t, "open", 1)
 	d.Restart(t)
