@@ -161,10 +161,11 @@ func TestAReaderCostsNoGoodCopy(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.put("a=1", "b=2")
-	w.apply("{name: near, place_on: gpu1}")
+	w.volume = strings.Replace(w.volume, "nas", "nvme", 1) // so that a new version is not safe there
+	w.apply("{name: safe, durability: 6}")
 	w.scan()
 	w.align("/ai/old")
-	w.apply("{name: later, place_on: gpu1, schedule: '0 0 29 2 *'}")
+	w.apply("{name: later, durability: 6, schedule: '0 0 29 2 *'}")
 	w.put("a=one")
 	w.scan()
 	w.Must(os.Remove(w.at("a")))

@@ -219,7 +219,7 @@ func (sc *scan) takePage(ctx context.Context, p page) error {
 	}
 }
 
-// takeBatch adds the new entries in one transaction, and follows those that have changed one by one.
+// takeBatch follows the entries that have changed one by one, and adds the new ones in one transaction.
 func (sc *scan) takeBatch(ctx context.Context, batch []entry, notes []namespace.Note, finish bool) error {
 	fresh, changed, unmarked, err := sc.sortOut(batch)
 	if err = errors.Join(err, ctx.Err()); err != nil {

@@ -18,7 +18,7 @@ import (
 )
 
 // parallelFolders is how many folders a pass lists at once. As many again may be listed for those who wait.
-const parallelFolders = 16
+const parallelFolders = 32
 
 // site is one adopted source while the mds runs. All that it holds in memory can be lost.
 type site struct {
