@@ -44,7 +44,7 @@ func TestAttributesAreKept(t *testing.T) {
 			ino := w.Inode("/ai/old" + path[len(w.dir):])
 			target, _ := os.Readlink(path)
 			got, want := fmt.Sprint(ino.Mode, ino.UID, ino.GID, ino.Mtime.UnixNano(), ino.Target), fmt.Sprint(st.Mode&0o7777, st.Uid, st.Gid, st.Mtim.Nano(), target)
-			if got != want || !e.IsDir() && (ino.Size != st.Size || uint64(ino.Links) != uint64(st.Nlink)) {
+			if got != want || !e.IsDir() && (ino.Size != st.Size || fmt.Sprint(ino.Links) != fmt.Sprint(st.Nlink)) {
 				t.Errorf("%q is %s, %+v; want %s", path, got, ino, want)
 			}
 			return nil
@@ -252,9 +252,10 @@ func TestBadEntriesAreSkippedAndReported(t *testing.T) {
 				page.Entries[i].ACL = source.HasACL
 			}
 		}
-		if path == "forbidden" {
+		switch path {
+		case "forbidden":
 			return fs.ErrPermission
-		} else if path == "hangs" {
+		case "hangs":
 			<-ctx.Done()
 		}
 		return ctx.Err()
