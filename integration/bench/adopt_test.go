@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/metrics"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,9 +93,14 @@ func BenchmarkAdopt(b *testing.B) {
 // BenchmarkAdoptMemory compares the most that the live heap grows by during a scan and a second one. The
 // database is mapped, and is left out as the page cache that it is.
 func BenchmarkAdoptMemory(b *testing.B) {
+	b.Run("Tree", func(b *testing.B) { adoptMemory(b, 0) })
+	b.Run("HugeFolder", func(b *testing.B) { adoptMemory(b, 50) })
+}
+
+func adoptMemory(b *testing.B, percentInOneFolder int) {
 	const target = 1.5
 	peak := func(files int) float64 {
-		export, c := fillExport(b, files, files/2), emptyCluster(b)
+		export, c := fillExport(b, files, files*percentInOneFolder/100), emptyCluster(b)
 		defer func() { must(b, c.mds.Close()) }()
 		runtime.GC()
 		live, most := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
@@ -112,7 +118,8 @@ func BenchmarkAdoptMemory(b *testing.B) {
 	fewer := min(fewFiles, *manyFiles/3)
 	few, many := peak(fewer), peak(*manyFiles)
 	verdict := map[bool]string{true: "met", false: "MISSED"}[many <= target*few]
-	fmt.Printf("\nAdoptMemory: %.1f MiB of heap at %d files, %.1f at %d: %.2f x (target at most %g: %s)\n", few, fewer, many, *manyFiles, many/few, target, verdict)
+	fmt.Printf("\n%s: %.1f MiB of heap at %d files, %.1f at %d: %.2f x (target at most %g: %s)\n",
+		strings.TrimPrefix(b.Name(), "Benchmark"), few, fewer, many, *manyFiles, many/few, target, verdict)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(many/few, "x-memory")
 }
