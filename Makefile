@@ -34,7 +34,9 @@ test:
 	@echo "The first run spends about 15 minutes on that, mostly building one kernel. See docs/testing.md."
 	@scripts/install-test-deps
 	go mod download
-	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m $(UNIT)
+	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m -skip '^TestCrash$$' $(UNIT)
+	@# The detector would add minutes to these thousand crashes. The soak runs them under it.
+	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -count=1 -run '^TestCrash$$' ./integration/sim
 	@# The linters get the time in which the guests wait.
 	nice -n 19 $(MAKE) --no-print-directory lint & \
 		TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 45m -v ./integration; guests=$$?; \

@@ -8,6 +8,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/export"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mover": main}) }
@@ -16,6 +17,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mover": main
 type guardOnly struct{ api.MDS }
 
 func (guardOnly) VolumeAdmin() api.VolumeAdmin { return nil }
+func (guardOnly) Files() export.Source         { return nil }
 
 func TestScripts(t *testing.T) {
 	mds := httptest.NewServer(api.Handler(guardOnly{}, nil, "right"))
