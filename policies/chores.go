@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 )
 
@@ -42,7 +43,7 @@ func (l *loop) startSweep(what subject) {
 		return
 	}
 	l.sweeps = append(l.sweeps, &sweep{subject: what})
-	signal(l.e.queue.wake)
+	nap.Wake(l.e.queue.wake)
 }
 
 // chore does a page of a walk or of a sweep, in turn. It then rests for as long as that took, so

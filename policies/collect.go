@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
@@ -70,7 +71,7 @@ func (c *collector) run(ctx context.Context) {
 		}
 		if err != nil && ctx.Err() == nil {
 			c.e.log.Warn("cannot collect garbage; will try again", "volume", c.member.Spec.Name, "error", err)
-			sleep(ctx, c.e.opts.Timing.backoff(4))
+			nap.Sleep(ctx, c.e.opts.Timing.backoff(4))
 		}
 	}
 }
@@ -175,7 +176,7 @@ func (c *collector) start(g namespace.Garbage) {
 	c.e.spawn(func(ctx context.Context) {
 		err := c.remove(ctx, g)
 		if err != nil {
-			sleep(ctx, c.e.opts.Timing.backoff(4))
+			nap.Sleep(ctx, c.e.opts.Timing.backoff(4))
 		}
 		c.done <- removal{g, err}
 	})

@@ -210,21 +210,3 @@ func (e *Engine) isLost(id namespace.VolumeID) bool {
 	}
 	return slices.ContainsFunc(e.volumes.absent, func(v namespace.Volume) bool { return v.ID == id && v.Lost })
 }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
@@ -33,7 +34,7 @@ func (b *batch) followUp() {
 	for _, id := range b.recalls {
 		b.loop.e.recallSoon(id)
 	}
-	signal(b.loop.e.surveys.wake)
+	nap.Wake(b.loop.e.surveys.wake)
 }
 
 // evaluate does what can be done for a file now, and decides when it is next due.

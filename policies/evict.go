@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/policies/internal/plan"
 	"github.com/terracefs/terrace/tiers"
@@ -54,7 +55,7 @@ func newEvictor(e *Engine) *evictor {
 }
 
 func (x *evictor) run(ctx context.Context) {
-	for sleep(ctx, x.e.opts.Timing.Tick) {
+	for nap.Sleep(ctx, x.e.opts.Timing.Tick) {
 		for _, r := range x.crowded() {
 			if err := x.relieve(ctx, r); err != nil && ctx.Err() == nil {
 				x.e.log.Warn("cannot make room; will try again", "error", err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -187,7 +188,7 @@ func (e *Engine) claimFrom(l *lane, w *worker, takesThrottled bool) *move {
 			m = e.gather(l, i, takes)
 		}
 		if l.prune(func(m *move) bool { return m.mover != "" }); crowded && !l.crowded() {
-			signal(e.queue.wake) // its line can move up
+			nap.Wake(e.queue.wake) // its line can move up
 		}
 		return m
 	}
@@ -341,7 +342,7 @@ func (q *queue) renew(beat job.Heartbeat) []*move {
 
 // watchLeases ends the jobs of movers that have gone silent.
 func (e *Engine) watchLeases(ctx context.Context) {
-	for sleep(ctx, e.opts.Timing.Tick) {
+	for nap.Sleep(ctx, e.opts.Timing.Tick) {
 		for _, m := range e.expire() {
 			e.log.Warn("a mover's lease has lapsed", "mover", m.mover, "path", m.path)
 			// After a failure the job stays expired, and has another turn.

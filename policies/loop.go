@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 )
 
@@ -42,7 +43,7 @@ func newLoop(e *Engine) *loop {
 // reconsider tells the loop that the objectives have changed.
 func (l *loop) reconsider() {
 	l.reapplied.Store(true)
-	signal(l.e.queue.wake)
+	nap.Wake(l.e.queue.wake)
 }
 
 func (l *loop) run(ctx context.Context) {
@@ -67,7 +68,7 @@ func (l *loop) run(ctx context.Context) {
 			failures++
 			l.e.log.Error("cannot evaluate objectives; will try again", "error", err)
 			l.sweepLines(moving) // their rechecks were in the transaction that failed
-			sleep(ctx, l.e.opts.Timing.backoff(min(failures, 4)))
+			nap.Sleep(ctx, l.e.opts.Timing.backoff(min(failures, 4)))
 		} else {
 			failures = 0
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
 )
@@ -124,7 +125,7 @@ func (q *queue) volumesChanged() {
 	defer q.mu.Unlock()
 	q.epoch++
 	q.announce()
-	signal(q.wake)
+	nap.Wake(q.wake)
 }
 
 func (q *queue) volumeEpoch() uint64 {
@@ -324,7 +325,7 @@ func (q *queue) recheck(id namespace.ID, found *finding) {
 	if found != nil || q.rechecks[id] == nil {
 		q.rechecks[id] = found
 	}
-	signal(q.wake)
+	nap.Wake(q.wake)
 }
 
 func (q *queue) recheckEach(ids []namespace.ID) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 )
 
@@ -51,7 +52,7 @@ func newRepacker(e *Engine) *repacker {
 }
 
 func (r *repacker) run(ctx context.Context) {
-	for sleep(ctx, r.e.opts.Timing.Tick) {
+	for nap.Sleep(ctx, r.e.opts.Timing.Tick) {
 		for id, usage := range r.e.volumes.current.Load().usage {
 			if usage.Slack > 0 {
 				r.round(id, false)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
 	"github.com/terracefs/terrace/tiers"
@@ -52,7 +53,7 @@ func (e *Engine) unmeasured() []*tiers.Member {
 
 // measureSpeeds takes one volume at a time, as two would share the mds's network.
 func (e *Engine) measureSpeeds(ctx context.Context) {
-	for pause := e.opts.Timing.Tick; sleep(ctx, pause); {
+	for pause := e.opts.Timing.Tick; nap.Sleep(ctx, pause); {
 		pause = e.opts.Timing.Tick
 		for _, m := range e.unmeasured() {
 			if err := e.measureSpeed(ctx, m); err != nil && ctx.Err() == nil {

@@ -12,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/objectives"
@@ -209,7 +210,7 @@ func noSuchStaging(name string) error {
 
 func (e *Engine) expireStagings(ctx context.Context) {
 	expired := func(s staging) bool { return time.Now().After(s.Until) }
-	for sleep(ctx, e.opts.Timing.Tick) {
+	for nap.Sleep(ctx, e.opts.Timing.Tick) {
 		if all, _ := e.stagings.list(); slices.ContainsFunc(all, expired) {
 			if err := e.changeStagings(func(all []staging) []staging { return slices.DeleteFunc(all, expired) }); err != nil {
 				e.log.Warn("cannot end a staging; will try again", "error", err)

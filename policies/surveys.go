@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/policies/internal/sets"
@@ -56,11 +57,11 @@ func (s *surveys) run(ctx context.Context) {
 		began := time.Now()
 		if surveyed, err := s.round(ctx); err != nil && ctx.Err() == nil {
 			s.e.log.Error("cannot survey sets; will try again", "error", err)
-			sleep(ctx, timing.Backoff)
+			nap.Sleep(ctx, timing.Backoff)
 		} else if surveyed {
 			// A set that is being written changes with each of its files, and is walked each time.
-			sleep(ctx, min(timing.Tick/20+3*time.Since(began), 10*timing.Tick))
-			signal(s.wake)
+			nap.Sleep(ctx, min(timing.Tick/20+3*time.Since(began), 10*timing.Tick))
+			nap.Wake(s.wake)
 		}
 	}
 }

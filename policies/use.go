@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/objectives"
 	"github.com/terracefs/terrace/tiers"
@@ -72,7 +73,7 @@ func (e *Engine) Held(ids []namespace.ID) {
 
 func (e *Engine) recordUses(ctx context.Context) {
 	for live := true; live; {
-		live = sleep(ctx, e.opts.Timing.Tick)
+		live = nap.Sleep(ctx, e.opts.Timing.Tick)
 		e.record(e.uses.take())
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/namespace"
@@ -86,7 +87,7 @@ func (w *waiter) pause(ctx context.Context, path, reason string) error {
 	if time.Now().After(w.deadline) {
 		return errUnmet
 	}
-	sleep(ctx, poll)
+	nap.Sleep(ctx, poll)
 	w.observer = w.e.observe(ctx, w.e.objectives.Load())
 	return ctx.Err()
 }

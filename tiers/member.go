@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/terracefs/terrace/internal/nap"
 )
 
 // probeGap keeps a flood of suspicions from becoming a flood of probes.
@@ -81,7 +83,7 @@ func newMember(s *Set, id uint32, spec Spec, v Volume) *Member {
 func (m *Member) Health() Health { return m.state.Load().Health }
 
 // Suspect asks for a probe now. It never blocks.
-func (m *Member) Suspect() { signal(m.suspected) }
+func (m *Member) Suspect() { nap.Wake(m.suspected) }
 
 // SetLost records an admin's verdict. A lost volume is never Up, whatever its probes say.
 func (m *Member) SetLost(lost bool) {
@@ -104,13 +106,6 @@ func (m *Member) SetTakeOver(on bool) {
 		v.setTakeOver(on)
 		m.update(func(s *memberState) { s.TakeOver = on })
 		m.Suspect() // whether it may be empty has changed
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -180,22 +175,10 @@ func (m *Member) monitor(ctx context.Context, claimed bool) {
 		wasSlow = slow
 
 		gap := min(probeGap, m.set.opts.Interval)
-		if !pause(ctx, gap, nil) || !pause(ctx, m.set.opts.Interval-gap, m.suspected) {
+		if !nap.Sleep(ctx, gap) || !nap.Until(ctx, m.set.opts.Interval-gap, m.suspected) {
 			return
 		}
 	}
-}
-
-// pause waits for d or for wake, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // probe keeps to the timeout even when a dying disk blocks a system call, and never has two

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/terracefs/terrace/internal/nap"
 )
 
 const (
@@ -126,7 +128,7 @@ func (p *Pool) pop(h Health) (Backing, <-chan struct{}, error) {
 		p.ready = p.ready[1:]
 		p.ranDry = p.ranDry || len(p.ready) == 0
 		if len(p.ready) <= p.stock/2 {
-			signal(p.low)
+			nap.Wake(p.low)
 		}
 		return b, nil, nil
 	case p.err != nil:
@@ -179,7 +181,7 @@ func (p *Pool) keepStocked(v Writable) {
 		p.announce(func() { p.err = err })
 		p.opts.Member.Suspect()
 		backoff = min(max(2*backoff, minPoolBackoff), maxPoolBackoff)
-		pause(p.ctx, backoff, state.changed)
+		nap.Until(p.ctx, backoff, state.changed)
 	}
 }
 

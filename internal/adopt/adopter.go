@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/schedule"
 	"github.com/terracefs/terrace/internal/source"
@@ -175,7 +176,7 @@ func (a *Adopter) hasten(dir namespace.ID) (<-chan struct{}, error) {
 
 // Run carries on with unfinished scans, starts those that are scheduled, and forgets removed sources, until ctx ends.
 func (a *Adopter) Run(ctx context.Context) error {
-	for ; ctx.Err() == nil; sleep(ctx, a.opts.Tick) {
+	for ; ctx.Err() == nil; nap.Sleep(ctx, a.opts.Tick) {
 		if err := a.tend(ctx); err != nil && ctx.Err() == nil {
 			a.opts.Log.Warn("cannot look after the adopted sources; will try again", "error", err)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 )
 
@@ -75,7 +76,7 @@ func (s *site) scanFolder(unhurried context.Context, id namespace.ID) error {
 		}
 		if down != nil {
 			s.stall(down)
-			sleep(s.ctx, pause)
+			nap.Sleep(s.ctx, pause)
 			pause = min(2*pause, 10*s.opts.Tick)
 			continue
 		}
@@ -103,13 +104,6 @@ func ignoreForgotten(err error) error {
 		return nil
 	}
 	return err
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
 
 // passOver records that this pass is done with the folder.
@@ -200,7 +194,7 @@ func (sc *scan) pace(ctx context.Context, n int) {
 		if some := min(n, sc.limiter.Burst()); sc.limiter.AllowN(time.Now(), some) {
 			n -= some
 		} else {
-			sleep(sc.unhurried, 25*time.Millisecond)
+			nap.Sleep(sc.unhurried, 25*time.Millisecond)
 		}
 	}
 }

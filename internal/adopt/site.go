@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -172,7 +173,7 @@ func (s *site) startPass() {
 		defer s.passing.Store(false)
 		if err := s.pass(); err != nil {
 			s.stall(err)
-			sleep(s.ctx, s.opts.Tick)
+			nap.Sleep(s.ctx, s.opts.Tick)
 		}
 	}()
 }
@@ -201,7 +202,7 @@ func (s *site) pass() error {
 		for _, id := range todo {
 			busy.Add(1)
 			group.Go(func() error {
-				defer signal(progress)
+				defer nap.Wake(progress)
 				defer busy.Add(-1)
 				return s.await(id)
 			})
@@ -219,13 +220,6 @@ func (s *site) pass() error {
 		}
 	}
 	return errors.Join(group.Wait(), s.ctx.Err())
-}
-
-func signal(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }
 
 // owed returns some folders that this pass has yet to scan, and the last one that it looked at.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -96,7 +97,7 @@ func (m *Mover) Run(ctx context.Context) error {
 			retry = minRetry
 			continue
 		}
-		sleep(ctx, retry)
+		nap.Sleep(ctx, retry)
 		retry = min(2*retry, maxRetry)
 	}
 }
@@ -199,14 +200,5 @@ func (m *Mover) renew(ctx context.Context, lease time.Duration) {
 	defer cancel()
 	if orders, err := m.opts.Coordinator.Heartbeat(ctx, job.Heartbeat{Mover: m.identity(), Jobs: running}); err == nil {
 		m.ledger.renewed(running, orders.Stop, lease)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
 	}
 }

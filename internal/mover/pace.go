@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/nap"
 )
 
 // purse is what a job may still read and write on one of its volumes.
@@ -53,7 +54,7 @@ func (m *Mover) spend(ctx context.Context, t *task, p *purse, n int64) {
 	}
 	for retry := minRetry; ctx.Err() == nil; {
 		if wait := time.Until(p.from); wait > 0 {
-			sleep(ctx, wait)
+			nap.Sleep(ctx, wait)
 		}
 		if p.balance >= n {
 			p.balance, p.needed = p.balance-n, p.needed-n
@@ -63,7 +64,7 @@ func (m *Mover) spend(ctx context.Context, t *task, p *purse, n int64) {
 			p.credit(*given)
 			continue
 		}
-		sleep(ctx, retry)
+		nap.Sleep(ctx, retry)
 		retry = min(2*retry, maxRetry)
 	}
 }

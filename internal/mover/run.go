@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -90,7 +91,7 @@ func (m *Mover) report(ctx context.Context, result job.Result) (job.Verdict, err
 		if err == nil {
 			return verdict, nil
 		}
-		if sleep(ctx, retry); ctx.Err() != nil {
+		if nap.Sleep(ctx, retry); ctx.Err() != nil {
 			return job.Unknown, err
 		}
 	}

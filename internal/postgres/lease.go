@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/nap"
 )
 
 const applicationPrefix = "terrace mds "
@@ -51,7 +52,7 @@ func (s *Seat) HoldContext(ctx context.Context) error {
 }
 
 func (s *Seat) beat() {
-	for sleep(s.ctx, s.opts.Lease/5); s.ctx.Err() == nil; sleep(s.ctx, s.opts.Lease/5) {
+	for nap.Sleep(s.ctx, s.opts.Lease/5); s.ctx.Err() == nil; nap.Sleep(s.ctx, s.opts.Lease/5) {
 		var sent time.Time
 		err := s.retry(s.writes, s.patience(), func(ctx context.Context, conn *pgx.Conn) error {
 			sent = time.Now()
@@ -69,7 +70,7 @@ func (s *Seat) giveUpAfter(ctx context.Context) {
 	case <-ctx.Done():
 	case <-s.ctx.Done():
 	}
-	for ; s.ctx.Err() == nil; sleep(s.ctx, s.opts.Lease/20) {
+	for ; s.ctx.Err() == nil; nap.Sleep(s.ctx, s.opts.Lease/20) {
 		if !s.Holds() {
 			s.end(fmt.Errorf("%w: PostgreSQL does not answer", kv.ErrClosed))
 		}
@@ -86,7 +87,7 @@ type watch struct {
 // await takes the seat.
 func (s *Seat) await(ctx context.Context) error {
 	var w watch
-	for ; ctx.Err() == nil; sleep(ctx, min(s.opts.Lease/20, time.Second/4)) {
+	for ; ctx.Err() == nil; nap.Sleep(ctx, min(s.opts.Lease/20, time.Second/4)) {
 		attempt, cancel := context.WithTimeout(ctx, connectTimeout+2*s.patience())
 		err := use(attempt, s.writes, func(ctx context.Context, conn *pgx.Conn) error { return s.try(ctx, conn, &w) })
 		cancel()

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/nap"
 )
 
 // Errors that end a seat.
@@ -178,7 +179,7 @@ func (s *Seat) retry(pool *pgxpool.Pool, patience time.Duration, fn func(context
 			s.end(fmt.Errorf("PostgreSQL: %w", stopped{err}))
 		case s.ctx.Err() == nil:
 			s.noteTrouble(err)
-			sleep(s.ctx, pause)
+			nap.Sleep(s.ctx, pause)
 		}
 	}
 	return s.Err()
@@ -200,13 +201,6 @@ func (s *Seat) noteTrouble(err error) {
 
 // patience is how long a small call may take at first.
 func (s *Seat) patience() time.Duration { return min(max(s.opts.Lease/2, time.Second), 5*time.Second) }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
 
 // Done is closed when the seat has ended.
 func (s *Seat) Done() <-chan struct{} { return s.ctx.Done() }
