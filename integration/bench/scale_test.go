@@ -59,11 +59,14 @@ func (c *crowd) randomFile(run, i, folders int) string {
 // atRandom times calls that each concern a random file in one of so many folders.
 func (c *crowd) atRandom(b *testing.B, folders int, call func(s *nfsServer, run, i int, path string) error) side {
 	s := c.dial(b)
-	return side{name: s.name, finish: c.settle, run: func() {
+	return side{name: s.name, prepare: c.warm, finish: c.settle, run: func() {
 		c.runs++
 		inParallel(b, smallThreads, *smallFiles, func(i int) error { return call(s, c.runs, i, c.randomFile(c.runs, i, folders)) })
 	}}
 }
+
+// warm reads the whole database, since a kernel may drop pages that lie idle while the other side runs.
+func (c *crowd) warm() { must(c.b, c.Namespace.Snapshot(io.Discard)) }
 
 func createBeside(s *nfsServer, run, i int, path string) error {
 	return s.client(i).WriteFile(fmt.Sprint(path, ".", run, ".", i), noise[:smallSize], 0o644)

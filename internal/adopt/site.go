@@ -18,8 +18,9 @@ import (
 	"github.com/terracefs/terrace/tiers"
 )
 
-// parallelFolders is how many folders a pass lists at once. As many again may be listed for those who wait.
-const parallelFolders = 32
+// parallelFolders is how many folders a pass works on at once; most are waiting for a commit. As many again may
+// be listed for those who wait.
+const parallelFolders = 128
 
 // site is one adopted source while the mds runs. All that it holds in memory can be lost.
 type site struct {

@@ -58,6 +58,7 @@ type position struct {
 type base struct {
 	tx      *bbolt.Tx
 	buckets [maxTables]*bbolt.Bucket
+	last    [maxTables][]byte // each table's last key, or nil: new keys mostly lie beyond it
 	users
 }
 
@@ -71,7 +72,9 @@ func openBase(db *bbolt.DB) (*base, error) {
 	}
 	b := &base{tx: tx}
 	for table := range b.buckets {
-		b.buckets[table] = tx.Bucket([]byte{byte(table)})
+		if b.buckets[table] = tx.Bucket([]byte{byte(table)}); b.buckets[table] != nil {
+			b.last[table], _ = b.buckets[table].Cursor().Last()
+		}
 	}
 	b.Store(1)
 	return b, nil
@@ -94,7 +97,7 @@ func (b *base) release() {
 }
 
 func (b *base) get(table Table, key []byte) []byte {
-	if bucket := b.buckets[table]; bucket != nil {
+	if bucket := b.buckets[table]; bucket != nil && bytes.Compare(key, b.last[table]) <= 0 {
 		return bucket.Get(key)
 	}
 	return nil
@@ -102,7 +105,7 @@ func (b *base) get(table Table, key []byte) []byte {
 
 func (b *base) seek(table Table, from []byte) (_ cursor, key, value []byte) {
 	var c *bbolt.Cursor
-	if bucket := b.buckets[table]; bucket != nil {
+	if bucket := b.buckets[table]; bucket != nil && bytes.Compare(from, b.last[table]) <= 0 {
 		c = bucket.Cursor()
 		key, value = c.Seek(from)
 	}
