@@ -74,7 +74,7 @@ func BenchmarkAdopt(b *testing.B) {
 	var listed []byte
 	compare(b, row{
 		work: side{
-			name: "mds adopt", prepare: func() { c = emptyCluster(b) }, run: func() { c.adopt(export, func() {}) },
+			name: "mds adopt", prepare: func() { c = emptyCluster(b); c.settle() }, run: func() { c.adopt(export, func() {}) },
 			finish: func() { must(b, c.mds.Close()) },
 		},
 		peer: side{name: "nfs-ls -R", run: func() {
