@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -174,7 +175,19 @@ func (f *folder) WriteAt(ctx context.Context, obj Object, p []byte, offset int64
 	if sync {
 		return verifier, f.change(ctx, obj, write)
 	}
+	if len(p) >= streamingWrite && isAligned(p, offset) {
+		// Filling the page cache costs more than the disk does. A file system that cannot do without says EINVAL.
+		if err := f.with(ctx, obj, os.O_WRONLY|unix.O_DIRECT, write); !errors.Is(err, unix.EINVAL) {
+			return verifier, err
+		}
+	}
 	return verifier, f.with(ctx, obj, os.O_WRONLY, write)
+}
+
+// isAligned reports whether a write can go straight to the disk, as those of an S3 upload can.
+func isAligned(p []byte, offset int64) bool {
+	const block = 4096
+	return (int64(uintptr(unsafe.Pointer(unsafe.SliceData(p))))|int64(len(p))|offset)%block == 0
 }
 
 func (f *folder) Sync(ctx context.Context, obj Object) (info Info, _ Verifier, err error) {
