@@ -15,9 +15,6 @@ func (v *View) Occupant(dir ID, name string) ID {
 	return e.File
 }
 
-// Batch makes many changes in one transaction cheaper, until the function that it returns is called.
-func (tx *Tx) Batch() (end func()) { return tx.holdCounters() }
-
 // NewID numbers a file for Graft.
 func (tx *Tx) NewID() ID { return tx.share.id(tx.serials(1)) }
 

@@ -32,7 +32,7 @@ func (tx *Tx) CreatePacked(p Pack, members []*NewMember, room int64) error {
 	for _, m := range members {
 		p.Written = Tally{p.Written.Count + 1, p.Written.Bytes + m.Length}
 	}
-	defer tx.holdCounters()()
+	defer tx.Batch()()
 	var created int64
 	for _, m := range members {
 		m.File = nil
@@ -92,8 +92,8 @@ type counter struct {
 	key, value []byte
 }
 
-// holdCounters puts counters in front of the store, until flush is called.
-func (tx *Tx) holdCounters() (flush func()) {
+// Batch makes many changes in one transaction cheaper, by holding back the counters until end is called.
+func (tx *Tx) Batch() (end func()) {
 	c := &counters{Writer: tx.w}
 	tx.r, tx.w = c, c
 	return func() {

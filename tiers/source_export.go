@@ -79,7 +79,6 @@ func sourceError(err error) error {
 }
 
 func (s *exportSource) root(ctx context.Context) (identity string, empty bool, err error) {
-	s.e.probeRoutes()
 	err = s.run(ctx, repeatable, func(m *mounted) error {
 		if err := s.e.checkRoot(ctx, m); err != nil {
 			return err
