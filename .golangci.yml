@@ -10,12 +10,16 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
     - revive
     - unconvert
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^synctest\.Test$', msg: use bubble.Test}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/nfs4"
 	nc "github.com/terracefs/terrace/internal/nfs4client"
 )
@@ -149,7 +150,7 @@ func TestStatusFileIsNeitherChangedNorInTheWay(t *testing.T) {
 }
 
 func TestPollersShareAnInquiryThatBeganAfterThem(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		steward := (&fakeSteward{hold: make(chan struct{})}).say("safe")
 		words := newStatusWords(steward)
 		var pollers sync.WaitGroup

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"io"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -115,7 +115,7 @@ func (v slowVolume) Put(ctx context.Context, id uint64, src io.Reader, size int6
 }
 
 func TestCopyEndsOnAStallButNotForBeingSlow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		transfer, from, to := newTransfer(t)
 		transfer.From = slowVolume{from, time.Hour}
 		_, err := tiers.Copy(t.Context(), transfer)

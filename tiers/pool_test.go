@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -48,7 +48,7 @@ func newPoolRig(t *testing.T, v *memvol.Volume) *poolRig {
 }
 
 func TestPoolGrowsWithDemand(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		v := memvol.New()
 		v.SetHook(func(string, uint64) error {
 			time.Sleep(time.Millisecond)
@@ -79,7 +79,7 @@ func TestPoolGrowsWithDemand(t *testing.T) {
 }
 
 func TestPoolFailsWithTheCauseAndRecovers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		v := memvol.New()
 		v.SetDown(true)
 		r := newPoolRig(t, v)
@@ -110,7 +110,7 @@ func TestPoolFailsWithTheCauseAndRecovers(t *testing.T) {
 }
 
 func TestReturnedFileGoesToAWaiter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		v := memvol.New()
 		v.SetHook(func(op string, _ uint64) error {
 			if op == "create" {

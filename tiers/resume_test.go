@@ -6,9 +6,9 @@ import (
 	"io"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/tiers"
 	"github.com/terracefs/terrace/tiers/internal/volumetest"
 )
@@ -39,7 +39,7 @@ func (v *blinking) Get(ctx context.Context, obj tiers.Object, offset, length int
 }
 
 func TestReadingGoesOnAfterAnOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		transfer, from, to := newTransfer(t)
 		source, target := &blinking{Volume: from, away: 90 * time.Second}, &blinking{Volume: to, away: 90 * time.Second}
 		transfer.From, transfer.To, transfer.Patience = source, target, 2*time.Minute
@@ -57,7 +57,7 @@ func TestReadingGoesOnAfterAnOutage(t *testing.T) {
 }
 
 func TestPatienceEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		transfer, from, to := newTransfer(t)
 		transfer.From, transfer.Patience = &blinking{Volume: from, away: time.Minute}, 30*time.Second
 		_, err := tiers.Copy(t.Context(), transfer)
@@ -69,7 +69,7 @@ func TestPatienceEnds(t *testing.T) {
 }
 
 func TestPaceCoversVerificationAndIsNoStall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		transfer, _, _ := newTransfer(t)
 		var onSource, onTarget int64
 		transfer.Pace = func(_ context.Context, source, target int64) error {

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -36,7 +37,7 @@ func wantUp(t *testing.T, m *tiers.Member, want bool) {
 }
 
 func TestVolumeIsUpOnlyOnceItsClaimIsRecorded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		diskFull := errors.New("the metadata disk is full")
 		var records atomic.Int32
 		set := newSet(t, func(uint32) error {
@@ -64,7 +65,7 @@ func TestVolumeIsUpOnlyOnceItsClaimIsRecorded(t *testing.T) {
 }
 
 func TestWatchersSeeEachChange(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		set, v := newSet(t, nil), memvol.New()
 		var mu sync.Mutex
 		var seen []bool
@@ -109,7 +110,7 @@ func (v *stuckVolume) Probe(ctx context.Context) (tiers.Space, error) {
 }
 
 func TestOnlyASecondTimeoutIsDown(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		set, v := newSet(t, nil), &stuckVolume{Volume: claim(t, memvol.New()), released: make(chan struct{})}
 		close(v.released)
 		var changes atomic.Int32
@@ -128,7 +129,7 @@ func TestOnlyASecondTimeoutIsDown(t *testing.T) {
 }
 
 func TestHungVolumeStallsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		set, v := newSet(t, nil), &stuckVolume{Volume: claim(t, memvol.New()), released: make(chan struct{})}
 		hung, other := set.Add(1, tiers.Spec{}, v, true), set.Add(2, tiers.Spec{}, memvol.New(), false)
 		synctest.Wait()
@@ -187,7 +188,7 @@ func TestHostOf(t *testing.T) {
 }
 
 func TestRemovedVolumeIsStillFoundAndNoLongerProbed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		set, disk := newSet(t, nil), memvol.New()
 		disk.SetDown(true)
 		m := set.Add(3, tiers.Spec{Host: "gpu1"}, disk, false)

@@ -2,12 +2,13 @@ package load
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/terracefs/terrace/internal/bubble"
 )
 
 func TestADatasetServesSeveralTrials(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		d, o := &disk{files: make(map[string][]byte)}, Defaults()
 		o.DatasetSize, o.Trial = 1<<20, time.Second
 		data, err := WriteDataset(t.Context(), Target{Clients: []FS{d}, Free: -1}, o, "unet3d", 10_000)

@@ -15,8 +15,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/terracefs/terrace/internal/bubble"
 )
 
 // disk is storage of known speed: it serves one read or write at a time, in a millisecond each.
@@ -120,7 +121,7 @@ func tiny() Options {
 // on runs a load in fake time, and checks that it leaves nothing.
 func (d *disk) on(t *testing.T, name string, o Options) (results []Result, err error) {
 	d.files = map[string][]byte{}
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		target := Target{Clients: []FS{d}, Free: -1}
 		if name == toy.name {
 			results, err = toy.load(o).run(t.Context(), target, o)

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/testenv"
@@ -112,7 +112,7 @@ func TestMoversShareAVolumesBandwidth(t *testing.T) {
 	const files, size, seconds = 6, 2 * mib, 4
 	for volume, passes := range map[string]int64{"gpu1": 1, "nas": 2} {
 		t.Run(volume, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				total := files * size * passes
 				limit := total / seconds
 				s := newSite(t, map[string]int64{volume: limit})
@@ -144,7 +144,7 @@ func TestMoversShareAVolumesBandwidth(t *testing.T) {
 }
 
 func TestSmallFileOvertakesThrottledOnes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newSite(t, map[string]int64{"nas": mib / 10})
 		for i := range 6 {
 			s.Write(fmt.Sprint("/ai/", i), "gpu1", strings.Repeat("x", mib))
@@ -160,7 +160,7 @@ func TestSmallFileOvertakesThrottledOnes(t *testing.T) {
 }
 
 func TestMoverRunsManyJobsAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const files = 60
 		s, release := newSite(t, nil), make(chan struct{})
 		for i := range files {
@@ -185,7 +185,7 @@ func TestMoverRunsManyJobsAtOnce(t *testing.T) {
 }
 
 func TestLargeCopyShowsProgressAndOutlastsAnOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const size, limit = 32 * mib, 4 * mib
 		s := newSite(t, map[string]int64{"gpu1": limit})
 		s.Write("/ai/large", "gpu1", strings.Repeat("x", size))
@@ -210,7 +210,7 @@ func TestLargeCopyShowsProgressAndOutlastsAnOutage(t *testing.T) {
 }
 
 func TestLargeCopyStartsAgainFromAnotherSourceAfterALongOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const size = 32 * mib
 		s := newSite(t, map[string]int64{"nas": size})
 		_, err := s.engine.Apply("test.yaml", []byte("objectives: [{name: a, place_on: gpu2}]"))

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/terracefs/terrace/internal/bubble"
 )
 
 func newPackingSite(t *testing.T, bandwidth map[string]int64) *site {
@@ -16,7 +18,7 @@ func newPackingSite(t *testing.T, bandwidth map[string]int64) *site {
 }
 
 func TestSmallFilesWaitBrieflyForCompany(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newPackingSite(t, nil)
 		s.startMover("a", 4)
 		time.Sleep(3 * time.Second)
@@ -33,7 +35,7 @@ func TestSmallFilesWaitBrieflyForCompany(t *testing.T) {
 
 func TestPacksKeepToTheBandwidth(t *testing.T) {
 	const files, size, limit = 12, 200 << 10, 2 * mib
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newPackingSite(t, map[string]int64{"nas": limit})
 		for i := range files {
 			s.Write(fmt.Sprint("/ai/", i), "gpu1", strings.Repeat("x", size))

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -54,7 +54,7 @@ func (v tallied) Close() error {
 }
 
 func TestMoverFollowsTheVolumes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		old, fresh := volume("nas"), volume("nas")
 		old.Marker.Volume, fresh.Marker.Volume = 1, 2
 		disks := newDisks(t)

@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
 )
@@ -98,7 +98,7 @@ func TestNonsenseIsAnErrorRatherThanALoop(t *testing.T) {
 }
 
 func TestJukeboxEndsWithTheDefaultTimeout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		start := time.Now()
 		err := scripted(t, uint32(errJukebox)).Remove(t.Context(), "h", "name")
 		if !errors.Is(err, ErrNotRun) || time.Since(start) != callTimeout {
@@ -108,7 +108,7 @@ func TestJukeboxEndsWithTheDefaultTimeout(t *testing.T) {
 }
 
 func TestOnlyALongSilenceEndsTheSession(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := scripted(t)
 		for _, wantClosed := range []bool{false, false, true} {
 			ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)

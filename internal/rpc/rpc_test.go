@@ -15,6 +15,7 @@ import (
 
 	"github.com/buildbarn/go-xdr/pkg/protocols/rpcv2"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/xdr"
 )
 
@@ -193,7 +194,7 @@ var malformed = map[string][]byte{
 
 func TestMalformedRecordEndsTheConnection(t *testing.T) {
 	for name, input := range malformed {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			peer, c := rawPeer(t)
 			_, _ = peer.Write(input)
 			if synctest.Wait(); c.Err() == nil && name != "stalled" {

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/namespace"
 )
@@ -29,7 +29,7 @@ func (d *distant) View(fn func(kv.Reader) error) error {
 
 // withOutage gives a test a client of a table with a lease of 30 s, whose store is away for a while.
 func withOutage(t *testing.T, from, to time.Duration, test func(*Table, *Client)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		must := func(err error) {
 			t.Helper()
 			if err != nil {
