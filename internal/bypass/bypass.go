@@ -33,6 +33,8 @@ type Request struct {
 	Layout   nfs4.StateID `json:"layout"`
 	Write    bool         `json:"write"`
 	Ticket   []byte       `json:"ticket,omitempty"`
+	// Share only tells the mover which mds to ask.
+	Share string `json:"share,omitempty"`
 }
 
 // Caller is who the kernel says is at the other end of a socket.

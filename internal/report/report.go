@@ -60,6 +60,8 @@ type Status struct {
 	Grace        bool     `json:"grace"`
 	LastBackup   *Backup  `json:"last_backup,omitempty" doc:"The last that reached a volume"`
 	Warnings     []string `json:"warnings"`
+
+	Groups []GroupStatus `json:"groups,omitempty" doc:"If any has an error, the figures leave its shares out"`
 }
 
 // Mover is a mover that the mds has lately heard from.
