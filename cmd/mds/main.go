@@ -25,6 +25,7 @@ import (
 // app holds the flags that every command takes.
 type app struct {
 	configFile string
+	group      string
 	json       bool
 }
 
@@ -32,6 +33,7 @@ func main() {
 	a := &app{}
 	root := &cobra.Command{Use: "mds", Short: "Terrace's metadata server", Version: version.String()}
 	root.PersistentFlags().StringVar(&a.configFile, "config", "", "configuration `file` (or TERRACE_CONFIG; default: built in)")
+	root.PersistentFlags().StringVar(&a.group, "group", "", "the `group` of shares to serve or act on (default: main)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	root.AddCommand(
 		a.serveCommand(), a.initCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.planCommand(),
@@ -59,6 +61,9 @@ func (a *app) configPath() string { return cmp.Or(a.configFile, os.Getenv("TERRA
 
 func (a *app) config() (*config.Config, error) {
 	c, err := config.Load(a.configPath())
+	if err == nil {
+		c, err = c.ForGroup(a.group)
+	}
 	if err != nil {
 		return nil, report.InputError{Err: err}
 	}

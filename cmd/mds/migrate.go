@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/report"
@@ -48,6 +49,9 @@ func (a *app) migrate(ctx context.Context, toBolt bool) (moved metastore.Moved, 
 	}
 	if c.Store == "" {
 		return moved, report.BadInput("the configuration names no database; add `store: postgres://USER@HOST/DATABASE`")
+	}
+	if toBolt && len(c.Groups) > 1 || c.GroupName() != config.MainGroup {
+		return moved, report.BadInput("a data folder holds the metadata of one mds, and there are several groups; bring every share to main with `mds migrate share`, and take `groups` out")
 	}
 	lock, err := datadir.Lock(c.Data)
 	if err != nil {

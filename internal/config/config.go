@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	_ "embed" // for the default and the samples
 	"fmt"
 	"net"
@@ -44,8 +45,14 @@ type Config struct {
 	// DeleteAfter is how long unneeded backing objects are kept. It may be zero.
 	DeleteAfter time.Duration
 
-	Shares  []Share
-	Volumes []tiers.Spec
+	// Groups is empty if one mds serves all the shares.
+	Groups []Group
+	// Shares are all of them, or after ForGroup that group's. Foreign are then the others.
+	Shares, Foreign []Share
+	Volumes         []tiers.Spec
+
+	// group and top are set by ForGroup. top is the data folder as the file gives it.
+	group, top string
 }
 
 // NFS configures the NFSv4 server.
@@ -90,6 +97,8 @@ type Scrub struct{ Schedule *schedule.Schedule }
 // Share is a top-level folder that clients mount.
 type Share struct {
 	Name string
+	// Group serves it. It may be empty for MainGroup, except after ForGroup where there are groups.
+	Group string
 	// Clients are the networks that may mount it. It is never empty.
 	Clients []netip.Prefix
 	// RootSquash is nil for the default: squash root, except from loopback.
@@ -163,12 +172,15 @@ func stateDir() (string, error) {
 	return filepath.Abs(filepath.Join(home, ".local", "state", "terrace"))
 }
 
-// TokenPath returns the file that holds the API's token.
-func (c *Config) TokenPath() string { return filepath.Join(c.Data, "admin.token") }
+// TokenPath returns the file that holds the API's token, which all groups have in common.
+func (c *Config) TokenPath() string { return filepath.Join(cmp.Or(c.top, c.Data), "admin.token") }
 
 // APIURL returns where a command on this machine finds the API.
 func (c *Config) APIURL() string {
 	address := c.API.Listen
+	if g, found := c.Group(c.GroupName()); found {
+		address = g.API.String() // its owner may be another machine
+	}
 	if host, port, err := net.SplitHostPort(address); err == nil && isWildcard(host) {
 		// Go listens on both families for either wildcard, and IPv4 loopback is always there.
 		address = net.JoinHostPort("127.0.0.1", port)

@@ -46,7 +46,7 @@ func TestDefault(t *testing.T) {
 		}
 		got := fmt.Sprintln(c.TokenPath(), c.Volumes[0].URL, c.NFS, c.APIURL(), c.Mover, c.RepairAfter, c.DeleteAfter, c.Shares)
 		want = want + "/admin.token " + want + "/volumes/local {127.0.0.1:2049 [] 30s {2000000000 2099999999} false} http://127.0.0.1:7049 " +
-			"{true 8} 10m0s 2h0m0s [{data [127.0.0.0/8 ::1/128] <nil> false true map[] 0 []}]\n"
+			"{true 8} 10m0s 2h0m0s [{data  [127.0.0.0/8 ::1/128] <nil> false true map[] 0 []}]\n"
 		if got != want {
 			t.Errorf("got  %swant %s", got, want)
 		}

@@ -31,6 +31,7 @@ type parser struct {
 
 	shareLines map[string]int
 	volumes    volumeIndex
+	groups     groupIndex
 	// For the checks that span keys.
 	listenAt, backupTo *yamlfile.Node
 	failoverAt         *yamlfile.Node
@@ -54,6 +55,7 @@ func parse(name, dir string, data []byte) (*Config, error) {
 	}
 	p := &parser{config: defaults(), dir: dir, shareLines: map[string]int{}, volumes: newVolumeIndex()}
 	root.Fields(p.keys(), "data", "shares", "volumes")
+	p.checkGroups(root)
 	p.checkPorts()
 	p.checkBackup()
 	p.checkFailover()
@@ -89,6 +91,7 @@ func (p *parser) keys() yamlfile.Keys {
 		"scrub":        section(yamlfile.Keys{"schedule": yamlfile.Into(&c.Scrub.Schedule, schedule.Parse)}, "schedule"),
 		"repair_after": yamlfile.Into(&c.RepairAfter, parseRepairAfter),
 		"delete_after": yamlfile.Into(&c.DeleteAfter, units.Duration),
+		"groups":       p.groupList,
 		"shares":       each(p.share),
 		"volumes":      each(p.volume),
 	}
@@ -241,18 +244,31 @@ func (p *parser) checkBackup() {
 
 // trunked reads the server's own addresses.
 func (p *parser) trunked(n *yamlfile.Node) {
+	p.groups.trunkedAt, p.config.NFS.Addresses = n, serverAddresses(n.Items())
+}
+
+func parseAddress(text string) (netip.Addr, error) {
+	address, err := netip.ParseAddr(text)
+	if err != nil {
+		err = fmt.Errorf("%q is not an IP address; write one such as 10.0.0.100", text)
+	}
+	return address, err
+}
+
+func serverAddresses(items []*yamlfile.Node) (all []netip.Addr) {
 	const most = 10 // that Linux reads
-	for _, item := range n.Items() {
-		address, ok := yamlfile.As(item, netip.ParseAddr)
-		switch all := &p.config.NFS.Addresses; {
+	for _, item := range items {
+		address, ok := yamlfile.As(item, parseAddress)
+		switch {
 		case !ok:
 		case address.IsUnspecified() || address.Zone() != "":
 			item.Failf("%s is not an address that clients can connect to", address)
-		case len(*all) == most:
+		case len(all) == most:
 			item.Failf("clients take at most %d addresses", most)
-			return
+			return all
 		default:
-			*all = append(*all, address.Unmap())
+			all = append(all, address.Unmap())
 		}
 	}
+	return all
 }

@@ -49,6 +49,7 @@ func (p *parser) share(n *yamlfile.Node) {
 			squash, _ := yamlfile.As(n, yamlfile.Bool)
 			s.RootSquash = &squash
 		},
+		"group":     func(n *yamlfile.Node) { s.Group, p.groups.named = n.Text(), append(p.groups.named, n) },
 		"read_only": yamlfile.Into(&s.ReadOnly, yamlfile.Bool),
 		"secure":    yamlfile.Into(&s.Secure, yamlfile.Bool),
 		"quota":     s.readQuota,

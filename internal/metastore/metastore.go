@@ -38,6 +38,8 @@ type Shared struct {
 	Seat *postgres.Seat
 	// Holder is this mds's name as the seat's holder.
 	Holder string
+	// Main is the cluster's id and secret, as the group main has them. It is empty in that group.
+	Main postgres.Membership
 
 	witness *witness
 	noting  sync.WaitGroup
@@ -52,13 +54,20 @@ func OpenShared(ctx context.Context, c *config.Config, opts kv.RemoteOptions, lo
 	if w.seen == 0 && exists(datadir.Database(c.Data)) {
 		return nil, fmt.Errorf("%s holds metadata, and `store` names PostgreSQL; run `mds migrate postgres` first", c.Data)
 	}
-	s := &Shared{witness: w}
+	m, err := awaitMember(ctx, c, log)
+	if err != nil {
+		return nil, err
+	}
+	s := &Shared{witness: w, Main: m.Membership}
 	if s.Holder, err = holderName(c.Data); err != nil {
 		return nil, err
 	}
 	s.Seat, err = postgres.Take(ctx, postgres.Options{
-		URL: string(c.Store), Holder: s.Holder, Lease: leaseOf(c), Log: log,
+		URL: string(c.Store), Group: c.GroupName(), Holder: s.Holder, Lease: leaseOf(c), Log: log,
 		Inspect: func(st postgres.Standing) error {
+			if err := m.admit(st); err != nil {
+				return err
+			}
 			if err := w.admit(st); err != nil {
 				return err
 			}
@@ -69,6 +78,9 @@ func OpenShared(ctx context.Context, c *config.Config, opts kv.RemoteOptions, lo
 			return nil
 		},
 	})
+	if err == nil {
+		err = m.join(s.Seat)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -48,14 +48,21 @@ func OpenOffline(ctx context.Context, c *config.Config) (o *Offline, err error) 
 	if err != nil {
 		return nil, err
 	}
+	m, err := readMember(ctx, c)
+	if err != nil {
+		return nil, err
+	}
 	o.seat, err = postgres.Take(ctx, postgres.Options{
-		URL: string(c.Store), Holder: holder, Lease: leaseOf(c),
+		URL: string(c.Store), Group: c.GroupName(), Holder: holder, Lease: leaseOf(c), Inspect: m.admit,
 		Occupied: func(st postgres.Standing) error {
 			host, _, _ := strings.Cut(st.Holder, " ")
 			return fmt.Errorf("%w: an mds on %q serves it; stop the standbys, and then that one", kv.ErrLocked, host)
 		},
 	})
-	return o, err
+	if err != nil {
+		return nil, err
+	}
+	return o, m.join(o.seat)
 }
 
 // Close lets an mds serve the database.

@@ -19,6 +19,7 @@ import (
 
 const (
 	format         = 1
+	mainGroup      = "main"
 	connectTimeout = 2 * time.Second
 	// unreplicated marks a connection whose commit was let go before the synchronous replica had it.
 	unreplicated = "unreplicated"
@@ -34,8 +35,8 @@ func (r refusal) Unwrap() error { return r.error }
 
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
-// lasting tells the errors of bad data, a wrong schema and damage from those that may pass.
-func lasting(err error) bool {
+// Lasting tells the errors of bad data, a wrong schema and damage from those that may pass.
+func Lasting(err error) bool {
 	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && !errors.As(err, new(*pgconn.ConnectError)) {
 		switch pg.Code[:min(2, len(pg.Code))] {
 		case "22", "23", "3F", "42", "54", "XX":
@@ -45,7 +46,17 @@ func lasting(err error) bool {
 	return errors.As(err, new(refusal))
 }
 
-func parse(url string) (*pgxpool.Config, error) {
+// schemaOf returns a group's schema, quoted. The main group may be given as an empty name.
+func schemaOf(group string) string {
+	name := "terrace"
+	if group != "" && group != mainGroup {
+		name += "_" + group
+	}
+	return pgx.Identifier{name}.Sanitize()
+}
+
+// parse returns the settings for connections that see only a group's tables.
+func parse(url, group string) (*pgxpool.Config, error) {
 	c, err := pgxpool.ParseConfig(url)
 	// A password with a stray / or @ in it ends up in these, which errors quote.
 	if err != nil || strings.Contains(c.ConnConfig.Host+c.ConnConfig.Database, "@") {
@@ -64,7 +75,7 @@ func parse(url string) (*pgxpool.Config, error) {
 	}
 	for name, value := range map[string]string{
 		"statement_timeout": "0", "lock_timeout": "0", "default_transaction_isolation": "read committed",
-		"client_min_messages": "warning",
+		"client_min_messages": "warning", "search_path": schemaOf(group),
 		// The locks of a transaction whose mds is cut off must not stay.
 		"idle_in_transaction_session_timeout": "10s",
 		// Plans are kept, and were perhaps made when the tables were empty.
@@ -99,21 +110,21 @@ func use(ctx context.Context, pool *pgxpool.Pool, fn func(context.Context, *pgx.
 	})
 }
 
-func createSchema(ctx context.Context, conn *pgx.Conn) error {
+func (s *Seat) createSchema(ctx context.Context, conn *pgx.Conn) error {
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('terrace'))`); err != nil {
 			return err
 		}
 		var exists bool
-		if err := tx.QueryRow(ctx, `SELECT to_regclass('terrace.cluster') IS NOT NULL`).Scan(&exists); err != nil {
+		if err := tx.QueryRow(ctx, `SELECT to_regclass('cluster') IS NOT NULL`).Scan(&exists); err != nil {
 			return err
 		}
 		if !exists {
-			_, err := tx.Exec(ctx, schema)
+			_, err := tx.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+schemaOf(s.opts.Group)+";\n"+schema)
 			return err
 		}
 		var found int
-		err := tx.QueryRow(ctx, `SELECT format FROM terrace.cluster`).Scan(&found)
+		err := tx.QueryRow(ctx, `SELECT format FROM cluster`).Scan(&found)
 		if err == nil && found != format {
 			return refuse("the database has format %d, and this version reads only format %d", found, format)
 		}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,8 @@ import (
 	"github.com/terracefs/terrace/internal/nap"
 )
 
-const applicationPrefix = "terrace mds "
+// application starts the names of the connections to this group's schema, and to no other's.
+func (s *Seat) application() string { return "terrace mds " + cmp.Or(s.opts.Group, mainGroup) + " " }
 
 // lease is a time in which nobody else takes the seat. No two clocks are compared: the holder counts
 // from before it sent a beat, and others from after they saw it.
@@ -56,7 +58,7 @@ func (s *Seat) beat() {
 		var sent time.Time
 		err := s.retry(s.writes, s.patience(), func(ctx context.Context, conn *pgx.Conn) error {
 			sent = time.Now()
-			return s.change(ctx, conn, `UPDATE terrace.seats SET beats = beats + 1 WHERE seat = 1 AND epoch = $1`)
+			return s.change(ctx, conn, `UPDATE seats SET beats = beats + 1 WHERE seat = 1 AND epoch = $1`)
 		})
 		if err == nil {
 			s.renew(sent)
@@ -97,7 +99,7 @@ func (s *Seat) await(ctx context.Context) error {
 			s.committed.Store(s.Before.Committed)
 			s.checkpointed.Store(s.Before.checkpointed)
 			return nil
-		case lasting(err):
+		case Lasting(err):
 			return err
 		case err != nil && ctx.Err() == nil:
 			s.noteTrouble(err)
@@ -141,10 +143,10 @@ func (s *Seat) seize(ctx context.Context, conn *pgx.Conn, st Standing) error {
 		// A frozen holder may have locks. They would time out, so a failure here only costs time.
 		_, _ = conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 			WHERE datname = current_database() AND usename = current_user AND state <> 'idle'
-			AND starts_with(application_name, $1) AND application_name <> $1 || $2`, applicationPrefix, s.session)
+			AND starts_with(application_name, $1) AND application_name <> $1 || $2`, s.application(), s.session)
 	}
 	sent := time.Now()
-	err := conn.QueryRow(ctx, `UPDATE terrace.seats SET epoch = epoch + 1, holder = $4, lease_ms = $5
+	err := conn.QueryRow(ctx, `UPDATE seats SET epoch = epoch + 1, holder = $4, lease_ms = $5
 		WHERE seat = 1 AND epoch = $1 AND beats = $2 AND committed = $3 RETURNING checkpointed`,
 		st.Epoch, st.beats, st.Committed, s.opts.Holder, s.opts.Lease.Milliseconds()).Scan(&st.checkpointed)
 	if err == nil {

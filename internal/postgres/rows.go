@@ -22,7 +22,7 @@ const bulkPatience = 10 * time.Second
 func (s *Seat) Log() (commits [][]byte, last int64, err error) {
 	first, last := s.checkpointed.Load()+1, s.committed.Load()
 	err = s.retry(s.reads, bulkPatience, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		rows, _ := conn.Query(ctx, `SELECT changes FROM terrace.log WHERE seat = 1 AND number BETWEEN $1 AND $2 ORDER BY number`, first, last)
+		rows, _ := conn.Query(ctx, `SELECT changes FROM log WHERE number BETWEEN $1 AND $2 ORDER BY number`, first, last)
 		if commits, err = pgx.CollectRows(rows, pgx.RowTo[[]byte]); err != nil || int64(len(commits)) == last-first+1 {
 			return err
 		}
@@ -35,9 +35,9 @@ func (s *Seat) Log() (commits [][]byte, last int64, err error) {
 func (s *Seat) Append(number int64, commit []byte) error {
 	err := s.retry(s.writes, s.patience(), func(ctx context.Context, conn *pgx.Conn) error {
 		return s.change(ctx, conn, `WITH held AS (
-				UPDATE terrace.seats SET committed = $2 WHERE seat = 1 AND epoch = $1 AND committed IN ($2::bigint - 1, $2) RETURNING seat)
-			INSERT INTO terrace.log SELECT seat, $2, $3 FROM held
-			ON CONFLICT (seat, number) DO UPDATE SET number = excluded.number`, number, commit)
+				UPDATE seats SET committed = $2 WHERE seat = 1 AND epoch = $1 AND committed IN ($2::bigint - 1, $2) RETURNING seat)
+			INSERT INTO log SELECT $2, $3 FROM held
+			ON CONFLICT (number) DO UPDATE SET number = excluded.number`, number, commit)
 	})
 	if err == nil {
 		s.committed.Store(number)
@@ -49,12 +49,12 @@ func (s *Seat) Append(number int64, commit []byte) error {
 func (s *Seat) Checkpoint(number int64, changes iter.Seq[kv.Row]) error {
 	err := s.retry(s.writes, bulkPatience, func(ctx context.Context, conn *pgx.Conn) error {
 		batch := batchOf(changes)
-		batch.Queue(`DELETE FROM terrace.log WHERE seat = 1 AND number <= $1`, number)
+		batch.Queue(`DELETE FROM log WHERE number <= $1`, number)
 		return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 			if err := tx.SendBatch(ctx, batch).Close(); err != nil {
 				return err
 			}
-			return s.change(ctx, conn, `UPDATE terrace.seats SET checkpointed = $2 WHERE seat = 1 AND epoch = $1 AND checkpointed <= $2`, number)
+			return s.change(ctx, conn, `UPDATE seats SET checkpointed = $2 WHERE seat = 1 AND epoch = $1 AND checkpointed <= $2`, number)
 		})
 	})
 	if err == nil {
@@ -70,10 +70,10 @@ func batchOf(changes iter.Seq[kv.Row]) *pgx.Batch {
 	var deleted, keys, values [][]byte
 	flush := func() {
 		if len(deleted) > 0 {
-			batch.Queue(`DELETE FROM terrace.records WHERE space = $1 AND key = ANY($2)`, int16(table), deleted)
+			batch.Queue(`DELETE FROM records WHERE space = $1 AND key = ANY($2)`, int16(table), deleted)
 		}
 		if len(keys) > 0 {
-			batch.Queue(`INSERT INTO terrace.records SELECT $1, * FROM unnest($2::bytea[], $3::bytea[])
+			batch.Queue(`INSERT INTO records SELECT $1, * FROM unnest($2::bytea[], $3::bytea[])
 				ON CONFLICT (space, key) DO UPDATE SET value = excluded.value`, int16(table), keys, values)
 		}
 		deleted, keys, values = nil, nil, nil
@@ -111,9 +111,9 @@ func read(ctx context.Context, conn *pgx.Conn, checkpoint int64, table kv.Table,
 	const behind = 8
 	var batch pgx.Batch
 	var found int64
-	batch.Queue(`SELECT checkpointed FROM terrace.seats WHERE seat = 1`).QueryRow(func(r pgx.Row) error { return r.Scan(&found) })
-	batch.Queue(`(SELECT key, value FROM terrace.records WHERE space = $1 AND key < $2 ORDER BY key DESC LIMIT $3)
-		UNION ALL (SELECT key, value FROM terrace.records WHERE space = $1 AND key >= $2 ORDER BY key LIMIT $4)`,
+	batch.Queue(`SELECT checkpointed FROM seats WHERE seat = 1`).QueryRow(func(r pgx.Row) error { return r.Scan(&found) })
+	batch.Queue(`(SELECT key, value FROM records WHERE space = $1 AND key < $2 ORDER BY key DESC LIMIT $3)
+		UNION ALL (SELECT key, value FROM records WHERE space = $1 AND key >= $2 ORDER BY key LIMIT $4)`,
 		int16(table), append([]byte{}, key...), behind, ahead+1,
 	).Query(func(rows pgx.Rows) error {
 		row := kv.Row{Table: table}

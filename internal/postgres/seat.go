@@ -37,6 +37,8 @@ const (
 // Standing is what a database says of itself and its seat.
 type Standing struct {
 	State State
+	// Cluster is what Join recorded.
+	Cluster string
 	// Heir names the copy that took the place of Moved metadata.
 	Heir string
 	// Holder is empty if the seat was given up.
@@ -51,6 +53,8 @@ type Standing struct {
 // Options configures Take.
 type Options struct {
 	URL string
+	// Group picks the schema. It is empty or a name that the configuration allows.
+	Group string
 	// Holder names the caller. No two that run at once have the same name, so a seat held under it is free.
 	Holder string
 	// Lease is how long others wait for a silent holder.
@@ -99,7 +103,7 @@ func Take(ctx context.Context, opts Options) (*Seat, error) {
 		s.writes.Close()
 		return nil, err
 	}
-	if err = use(ctx, s.writes, createSchema); err == nil {
+	if err = use(ctx, s.writes, s.createSchema); err == nil {
 		err = s.await(ctx)
 	}
 	if err != nil {
@@ -111,11 +115,11 @@ func Take(ctx context.Context, opts Options) (*Seat, error) {
 }
 
 func (s *Seat) newPool(size int32) (*pgxpool.Pool, error) {
-	c, err := parse(s.opts.URL)
+	c, err := parse(s.opts.URL, s.opts.Group)
 	if err != nil {
 		return nil, err
 	}
-	c.MaxConns, c.ConnConfig.RuntimeParams["application_name"] = size, applicationPrefix+s.session
+	c.MaxConns, c.ConnConfig.RuntimeParams["application_name"] = size, s.application()+s.session
 	// A failover breaks every connection, so nothing is read from a server that was not checked.
 	c.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
@@ -129,9 +133,9 @@ func (s *Seat) newPool(size int32) (*pgxpool.Pool, error) {
 }
 
 func look(ctx context.Context, conn *pgx.Conn) (st Standing, err error) {
-	err = conn.QueryRow(ctx, `SELECT state, heir, holder, epoch, committed, checkpointed, beats, lease_ms
-		FROM terrace.cluster, terrace.seats WHERE seat = 1`).
-		Scan(&st.State, &st.Heir, &st.Holder, &st.Epoch, &st.Committed, &st.checkpointed, &st.beats, &st.leaseMillis)
+	err = conn.QueryRow(ctx, `SELECT state, id, heir, holder, epoch, committed, checkpointed, beats, lease_ms
+		FROM cluster, seats WHERE seat = 1`).
+		Scan(&st.State, &st.Cluster, &st.Heir, &st.Holder, &st.Epoch, &st.Committed, &st.checkpointed, &st.beats, &st.leaseMillis)
 	return st, err
 }
 
@@ -175,7 +179,7 @@ func (s *Seat) retry(pool *pgxpool.Pool, patience time.Duration, fn func(context
 				s.opts.Log.Info("PostgreSQL answers again")
 			}
 			return nil
-		case lasting(err):
+		case Lasting(err):
 			s.end(fmt.Errorf("PostgreSQL: %w", stopped{err}))
 		case s.ctx.Err() == nil:
 			s.noteTrouble(err)
@@ -228,7 +232,7 @@ func (s *Seat) shutDown() error {
 		ctx, cancel := context.WithTimeout(context.Background(), s.patience())
 		defer cancel()
 		// If this fails, the lease runs out.
-		_, _ = s.writes.Exec(ctx, `UPDATE terrace.seats SET holder = '' WHERE seat = 1 AND epoch = $1`, s.epoch.Load())
+		_, _ = s.writes.Exec(ctx, `UPDATE seats SET holder = '' WHERE seat = 1 AND epoch = $1`, s.epoch.Load())
 	}
 	s.writes.Close()
 	s.reads.Close()

@@ -33,7 +33,7 @@ const settle = 500 * time.Millisecond
 
 // Options configures a Server. All but Config may be left out.
 type Options struct {
-	// Config may have port 0 in its addresses.
+	// Config may have port 0 in its addresses. If it has groups, it is for main unless it comes from ForGroup.
 	Config *config.Config
 	Log    *slog.Logger
 
@@ -132,7 +132,10 @@ func (s *Server) run(name string, part func(context.Context) error) {
 	})
 }
 
-func (s *Server) start() error {
+func (s *Server) start() (err error) {
+	if s.config, err = s.config.ForGroup(s.config.GroupName()); err != nil {
+		return err
+	}
 	lock, err := datadir.Lock(s.config.Data)
 	if err != nil {
 		return err

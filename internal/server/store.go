@@ -98,9 +98,14 @@ func (s *Server) taintProxied() error {
 	return nil
 }
 
-// shareToken takes on the token of the first owner, which movers and commands have.
-func (s *Server) shareToken() error {
-	token, err := s.shared.Seat.Token(s.Token)
+// shareToken takes on the token of main's first owner, which movers, commands and the other groups have.
+func (s *Server) shareToken() (err error) {
+	token := s.shared.Main.Token
+	if token == "" {
+		if err = s.shared.Seat.Join(s.Namespace.Cluster()); err == nil {
+			token, err = s.shared.Seat.Token(s.Token)
+		}
+	}
 	if err != nil || token == s.Token {
 		return err
 	}
