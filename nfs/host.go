@@ -13,8 +13,7 @@ func (s *Server) locator(addr netip.Addr, owner string) func() string {
 		host    string
 		changes uint64
 	}
-	// Linux ends its owner string with its host name, after a space or a slash.
-	name := owner[strings.LastIndexAny(owner, " /")+1:]
+	name := hostName(owner)
 	var last atomic.Pointer[answer]
 	return func() string {
 		a, changes := last.Load(), s.volumeChanges.Load()
@@ -25,3 +24,6 @@ func (s *Server) locator(addr netip.Addr, owner string) func() string {
 		return a.host
 	}
 }
+
+// hostName returns the end of a client's owner string: Linux puts its host name after a space or a slash.
+func hostName(owner string) string { return owner[strings.LastIndexAny(owner, " /")+1:] }

@@ -52,7 +52,7 @@ func (c *compound) exchangeID() error {
 	c.w.Uint64(0)
 	c.w.String(c.ns.Cluster())
 	c.w.String(c.ns.Cluster())
-	c.w.Uint32(0) // no implementation id
+	writeImplementation(c.w)
 	return nil
 }
 

@@ -46,3 +46,23 @@ func (s *Session) RefusesPort(err error) bool {
 	refusal, _ := errors.AsType[*rpc.RefusedError](err)
 	return s.small.Local().Port() > lastReserved && (errors.Is(err, ErrPerm) || refusal != nil && refusal.Denied)
 }
+
+// AnswersAnyPort reports whether the export is `insecure`, by asking for its root's attributes from an unreserved port.
+func (s *Session) AnswersAnyPort(ctx context.Context) (bool, error) {
+	nc, err := rpc.DialUnreserved(ctx, s.Addresses[0].String())
+	if err != nil {
+		return false, err
+	}
+	other := &Session{small: &link{Conn: rpc.NewConn(nc, nil)}}
+	defer other.Close()
+	if _, err = other.GetAttr(ctx, s.Root); IsRefusal(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// IsRefusal reports whether a server has turned the caller away.
+func IsRefusal(err error) bool {
+	refusal, _ := errors.AsType[*rpc.RefusedError](err)
+	return errors.Is(err, ErrPerm) || errors.Is(err, ErrAccess) || refusal != nil && refusal.Denied
+}

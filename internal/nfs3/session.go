@@ -192,13 +192,12 @@ func (s *Session) Close() {
 
 // explain adds to a refusal the export options that are likely to be missing.
 func (s *Session) explain(err error) error {
-	refusal, _ := errors.AsType[*rpc.RefusedError](err)
 	needs := "rw and no_root_squash"
 	if s.forReading {
 		needs = "no_root_squash"
 	}
-	switch denied := refusal != nil && refusal.Denied; {
-	case !denied && !errors.Is(err, ErrPerm) && !errors.Is(err, ErrAccess):
+	switch {
+	case !IsRefusal(err):
 		return err
 	case s.small.Local().Port() > lastReserved:
 		return fmt.Errorf("%w (the export needs %s, and also insecure, "+

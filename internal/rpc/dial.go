@@ -21,15 +21,32 @@ const (
 func Dial(ctx context.Context, address string) (net.Conn, error) {
 	for range reservedTries {
 		nc, err := dialFrom(ctx, firstReserved+rand.N(LastReserved-firstReserved+1), address)
-		if errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM) {
+		if forbidden(err) {
 			break
 		}
 		if !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, unix.EADDRNOTAVAIL) {
 			return nc, err
 		}
 	}
+	return DialUnreserved(ctx, address)
+}
+
+// DialUnreserved connects from a port that any user could have.
+func DialUnreserved(ctx context.Context, address string) (net.Conn, error) {
 	return dialFrom(ctx, 0, address)
 }
+
+// MayReserve reports whether this process may use a reserved port.
+func MayReserve() bool {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	return !forbidden(unix.Bind(fd, &unix.SockaddrInet4{Port: LastReserved}))
+}
+
+func forbidden(err error) bool { return errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM) }
 
 func dialFrom(ctx context.Context, port int, address string) (net.Conn, error) {
 	var dialer net.Dialer

@@ -48,6 +48,7 @@ type Client struct {
 	sessions    []*Session
 	states      map[uint64]stateful
 	refusals    int // of new state, during grace
+	displaced   displacement
 
 	opens, locks, delegations, layouts, revoked int
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
@@ -78,6 +79,7 @@ func (t *Table) CreateSession(req SessionRequest) (Created, error) {
 		if !old.expired && old.Addr != c.Addr {
 			t.opts.Log.Warn("a client came back from another address; two hosts with one name would evict each other",
 				"client", c.Owner, "was", old.Addr, "now", c.Addr)
+			c.displaced = displacement{old.Addr, time.Now()}
 		}
 		t.expire(old, "it restarted")
 		return Created{}, &later.Error{Why: "the client's earlier state is being released", Ready: old.gone}

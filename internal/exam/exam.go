@@ -1,0 +1,63 @@
+// Package exam holds what the volumes and the NFS server find out about themselves for `mds doctor`.
+// These are facts; package doctor judges them.
+package exam
+
+import (
+	"context"
+	"net/netip"
+	"time"
+)
+
+// ProbeName is the file or key that an examination makes and removes. The next removes any that was left.
+const ProbeName = ".terrace-doctor"
+
+// Implementation is the name that the mds gives in EXCHANGE_ID, and Linux shows in mountstats.
+const Implementation = "Terrace"
+
+// Examiner is a volume that can try out what Terrace needs of it. It writes, so it is not for an adopted source.
+type Examiner interface {
+	// Examine returns what it had found when it was done or met an error. Owner is an id for backing files.
+	Examine(ctx context.Context, owner uint32) (Volume, error)
+}
+
+// Volume is what an examination found. What is nil was not seen.
+type Volume struct {
+	// Top is the volume's own folder, and Objects the one that holds the backing files.
+	Top, Objects *Folder
+	// Ahead is how far its clock is ahead of this machine's.
+	Ahead *time.Duration
+
+	// AnyPort says whether an export answers unprivileged ports.
+	AnyPort *bool
+	// Squashed says whether it treats root as someone else.
+	Squashed *bool
+	ReadOnly bool
+	// AsClient is why a write such as a layout allows has failed.
+	AsClient error
+
+	// Denied lists the actions that a bucket refused, such as "s3:PutObject".
+	Denied []string
+}
+
+// Folder is a folder's owner and permission bits.
+type Folder struct{ UID, Mode uint32 }
+
+// Ahead compares the time that another machine put on a file with this one's, before and after the call.
+func Ahead(stamp, before, after time.Time) time.Duration {
+	return max(stamp.Sub(after), 0) + min(stamp.Sub(before), 0)
+}
+
+// Client is a client of the NFS server.
+type Client struct {
+	// Name is the host name that it gave.
+	Name string
+	Addr netip.Addr
+	// Host is that of the volumes on its machine, or empty.
+	Host string
+	// Kernel is set for a Linux mount.
+	Kernel       bool
+	Unprivileged bool
+	Connections  int
+	// Displaced is the address of a live client with the same name, whose state this one has lately ended.
+	Displaced netip.Addr
+}
