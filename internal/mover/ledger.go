@@ -12,12 +12,6 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 )
 
-const (
-	recentJobs = 100
-	// rateWindow is the number of whole seconds over which the speed is measured.
-	rateWindow = 5
-)
-
 var (
 	errLapsed   = errors.New("the lease lapsed: the mds does not answer")
 	errUnwanted = errors.New("the mds no longer wants the copy")
@@ -37,14 +31,13 @@ func (t *task) describe(state string) report.Job {
 	return report.Job{Path: t.Path, From: t.From.Spec.Name, To: t.To.Spec.Name, Done: t.done, Total: t.Size, State: state}
 }
 
-// ledger is what the mover is doing and has done.
+// ledger is what a mover is doing for its mds.
 type ledger struct {
-	mu                  sync.Mutex // guards the fields below
-	running             map[uint64]*task
-	recent              []report.Job
-	done, failed, moved int64
-	seconds             [rateWindow + 1]struct{ unix, bytes int64 }
-	lostContact         error
+	tally *tally
+
+	mu          sync.Mutex // guards the fields below
+	running     map[uint64]*task
+	lostContact error
 }
 
 func (l *ledger) start(ctx context.Context, j job.Job, lease time.Duration) *task {
@@ -61,14 +54,9 @@ func (l *ledger) start(ctx context.Context, j job.Job, lease time.Duration) *tas
 }
 
 func (l *ledger) advance(t *task, done int64) {
-	now := time.Now().Unix()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	second := &l.seconds[now%int64(len(l.seconds))]
-	if second.unix != now {
-		second.unix, second.bytes = now, 0
-	}
-	second.bytes += done - t.done
+	l.tally.advance(done - t.done)
 	t.done = done
 }
 
@@ -78,15 +66,7 @@ func (l *ledger) finish(t *task, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.running, t.ID)
-	ended := t.describe("done")
-	if err != nil {
-		ended.State, ended.Error = "failed", err.Error()
-		l.failed++
-	} else {
-		l.done++
-		l.moved += t.Size
-	}
-	l.recent = append(l.recent[max(0, len(l.recent)+1-recentJobs):], ended)
+	l.tally.finish(t.describe("done"), err)
 }
 
 func (l *ledger) progress() (all []job.Progress) {
@@ -128,23 +108,24 @@ func (l *ledger) contact(err error) bool {
 	return changed
 }
 
+func (l *ledger) describe() []report.Job {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	jobs := []report.Job{}
+	for _, id := range slices.Sorted(maps.Keys(l.running)) {
+		jobs = append(jobs, l.running[id].describe("running"))
+	}
+	return jobs
+}
+
 // Status returns the mover's totals.
 func (m *Mover) Status() report.MoverStatus {
 	local, _ := m.volumes.names()
 	l := &m.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	status := report.MoverStatus{
-		Name: m.opts.Name, Host: m.host, LocalVolumes: local,
-		Running: len(l.running), Done: l.done, Failed: l.failed, BytesMoved: l.moved,
-	}
-	now := time.Now().Unix()
-	for _, second := range l.seconds {
-		if age := now - second.unix; age >= 1 && age <= rateWindow {
-			status.BytesPerSecond += second.bytes
-		}
-	}
-	status.BytesPerSecond /= rateWindow
+	status := l.tally.totals()
+	status.Name, status.Host, status.LocalVolumes, status.Running = m.opts.Name, m.host, local, len(l.running)
 	if l.lostContact != nil {
 		status.Error = l.lostContact.Error()
 	}
@@ -152,16 +133,4 @@ func (m *Mover) Status() report.MoverStatus {
 }
 
 // Jobs returns the running jobs, and then those that ended lately, newest first.
-func (m *Mover) Jobs() []report.Job {
-	l := &m.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	jobs := []report.Job{}
-	for _, id := range slices.Sorted(maps.Keys(l.running)) {
-		jobs = append(jobs, l.running[id].describe("running"))
-	}
-	for _, ended := range slices.Backward(l.recent) {
-		jobs = append(jobs, ended)
-	}
-	return jobs
-}
+func (m *Mover) Jobs() []report.Job { return append(m.ledger.describe(), m.ledger.tally.ended()...) }

@@ -47,6 +47,7 @@ type Mover struct {
 	volumes volumes
 	ledger  ledger
 	slots   chan struct{} // holds a token for each job that may yet start
+	turns   chan struct{} // holds one for each copy under way, in the whole Crew
 	leases  chan time.Duration
 }
 
@@ -67,7 +68,8 @@ func New(opts Options) *Mover {
 	m := &Mover{
 		opts: opts, host: host,
 		volumes: volumes{open: opts.Open, openLocal: opts.OpenLocal},
-		slots:   make(chan struct{}, opts.Jobs), leases: make(chan time.Duration, 1),
+		ledger:  ledger{tally: new(tally)},
+		slots:   make(chan struct{}, opts.Jobs), turns: make(chan struct{}, opts.Jobs), leases: make(chan time.Duration, 1),
 	}
 	m.freeSlots(opts.Jobs)
 	return m

@@ -39,6 +39,12 @@ func (m *Mover) run(ctx context.Context, t *task) {
 }
 
 func (m *Mover) copy(t *task, result *job.Result) error {
+	select {
+	case m.turns <- struct{}{}:
+		defer func() { <-m.turns }()
+	case <-t.ctx.Done():
+		return context.Cause(t.ctx)
+	}
 	from, err := m.volumes.get(t.From)
 	if err != nil {
 		return fmt.Errorf("%w: %w", tiers.ErrSource, err)
