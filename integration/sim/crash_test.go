@@ -14,6 +14,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/testenv"
 )
 
 const minCrashes = 1000
@@ -24,7 +25,7 @@ var durableSteps = []string{"commit", "claim", "create", "write", "sync", "trunc
 // TestCrash runs each story once to list the durable steps that it takes and sets off, and then
 // crashes it before and after each of them.
 func TestCrash(t *testing.T) {
-	seed := pickSeed(t)
+	seed := testenv.Seed(t)
 	var count tally
 	var running sync.WaitGroup
 	places := make(chan struct{}, 8) // they mostly wait, so more run at once than t.Parallel would allow

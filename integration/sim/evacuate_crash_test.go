@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/namespace"
 )
 
 // TestCrashInAMove crashes before and after each durable step of a move, with a write in the middle.
 func TestCrashInAMove(t *testing.T) {
-	rng := rand.New(rand.NewPCG(pickSeed(t), 0))
+	rng := rand.New(rand.NewPCG(testenv.Seed(t), 0))
 	c := newCluster(t, longLease)
 	c.tick, c.probes = 3*tick, time.Hour
 	c.must(c.start())

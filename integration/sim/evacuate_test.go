@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -78,7 +79,7 @@ func (c *cluster) scribble(rng *rand.Rand, f *nfs4client.File, have []byte) ([]b
 
 func TestWriterGoesOnThroughSeveralMoves(t *testing.T) {
 	bothPaths(t, func(t *testing.T, path option) {
-		rng := rand.New(rand.NewPCG(pickSeed(t), 0))
+		rng := rand.New(rand.NewPCG(testenv.Seed(t), 0))
 		c := startCluster(t, longLease)
 		cl, have := c.mount("gpu1", path), sample(1<<20)
 		f := c.datasynced(cl, "a", have, 0)

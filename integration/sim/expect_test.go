@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4client"
@@ -17,18 +14,6 @@ import (
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
 )
-
-func pickSeed(t *testing.T) uint64 {
-	seed := rand.Uint64()
-	if text := os.Getenv("TERRACE_SEED"); text != "" {
-		var err error
-		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
-			t.Fatalf("TERRACE_SEED: %v", err)
-		}
-	}
-	t.Logf("replay with TERRACE_SEED=%d", seed)
-	return seed
-}
 
 // noise returns n bytes, none of them zero, so that no hole can pass for them.
 func noise(rng *rand.Rand, n int) []byte {

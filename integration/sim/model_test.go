@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/terracefs/terrace/internal/testenv"
 )
 
 // placements are the objectives that a model test goes through at random.
@@ -74,7 +76,7 @@ func TestModel(t *testing.T) {
 			t.Parallel()
 			c := startModelCluster(t)
 			clients := c.mountAll()
-			m := newModel(c, clients, "tree", rand.New(rand.NewPCG(pickSeed(t), 0)))
+			m := newModel(c, clients, "tree", rand.New(rand.NewPCG(testenv.Seed(t), 0)))
 			c.must(m.run(1500, slices.Concat(fileOperations, moves, extra)))
 			c.conclude(clients, m)
 		})
@@ -86,7 +88,7 @@ func TestModel(t *testing.T) {
 func TestModelConcurrent(t *testing.T) {
 	t.Parallel()
 	const workers, rounds, stepsPerRound = 4, 25, 15
-	c, seed := startModelCluster(t), pickSeed(t)
+	c, seed := startModelCluster(t), testenv.Seed(t)
 	clients := c.mountAll()
 	c.must(clients[0].WriteFile(c.ctx, "latest", edition(1)))
 	models, stripes := make([]*model, workers), make([][]byte, workers)

@@ -24,7 +24,7 @@ func (c *cluster) onPostgres(pg *testenv.PostgresServer) *cluster {
 // as they are on bbolt.
 func TestOnPostgres(t *testing.T) {
 	t.Parallel()
-	pg, seed := testenv.Postgres(t), pickSeed(t)
+	pg, seed := testenv.Postgres(t), testenv.Seed(t)
 	steps, told, quota := 250, stories[:1], 1
 	if os.Getenv("TERRACE_LONG") == "1" {
 		steps, told, quota = 1500, stories, minCrashes/len(stories)+1

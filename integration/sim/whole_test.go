@@ -13,6 +13,7 @@ import (
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/nfs4client"
 	"github.com/terracefs/terrace/internal/rpc"
+	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/tiers"
 )
 
@@ -229,7 +230,7 @@ func TestModelOnFolders(t *testing.T) {
 	t.Parallel()
 	c := startFolders(t, func(c *cluster) { c.config.DeleteAfter = 15 * tick })
 	clients := c.mountAll()
-	m := newModel(c, clients, "tree", rand.New(rand.NewPCG(pickSeed(t), 0)))
+	m := newModel(c, clients, "tree", rand.New(rand.NewPCG(testenv.Seed(t), 0)))
 	c.must(m.run(400, slices.Concat(fileOperations, moves, []operation{{6, (*model).writeCrowd}})))
 	c.must(m.closeAll())
 	c.apply(everythingSafe)
