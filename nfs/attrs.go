@@ -24,6 +24,7 @@ type subject struct {
 	minor      uint32
 	statusFile          // zero unless it is one
 	usage      *fsUsage // only if such an attribute is wanted
+	readError  nfs4.Status
 }
 
 type fsUsage struct {
@@ -54,7 +55,7 @@ var attrEncoders = [...]attrEncoder{
 	},
 	nfs4.AttrUniqueHandles:   yes,
 	nfs4.AttrLeaseTime:       func(w *xdr.Writer, s *subject) { w.Uint32(max(uint32(s.server.opts.Lease.Seconds()), 1)) },
-	nfs4.AttrRdAttrError:     word(uint32(nfs4.OK)),
+	nfs4.AttrRdAttrError:     func(w *xdr.Writer, s *subject) { w.Uint32(uint32(s.readError)) },
 	nfs4.AttrACLSupport:      word(0),
 	nfs4.AttrCanSetTime:      yes,
 	nfs4.AttrCaseInsensitive: no,
@@ -130,7 +131,7 @@ func init() {
 
 // gettable is the attributes that GETATTR gives.
 func (s *Server) gettable(minor uint32) nfs4.Bitmap {
-	if len(s.opts.Addresses) == 0 {
+	if len(s.opts.Addresses)+len(s.referrals) == 0 {
 		return supportedAttrs[minor].Without(locationAttrs)
 	}
 	return supportedAttrs[minor]

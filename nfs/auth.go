@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/door"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/namespace"
@@ -43,6 +44,9 @@ func (c *compound) enter(id namespace.ShareID) error {
 		return nil
 	}
 	share, peer := c.shares[id], c.peer()
+	if share == nil {
+		share = c.referrals[id]
+	}
 	switch {
 	case share == nil:
 		return nfs4.ErrStale
@@ -58,6 +62,9 @@ func (c *compound) enter(id namespace.ShareID) error {
 		if cred, ok = c.users.believe(c.call.Conn, cred); !ok {
 			return nfs4.ErrPerm
 		}
+	}
+	if share.absent() {
+		return absence{&door.Elsewhere{Share: share.Name, Addr: share.Elsewhere.Addr()}, share}
 	}
 	if share.squashes(peer.Addr()) {
 		cred = squash(cred)

@@ -38,7 +38,7 @@ func (c *compound) lookup() error {
 		return err
 	}
 	if dir == pseudoRoot {
-		return c.lookupShare(name)
+		return c.orAbsent(c.lookupShare(name))
 	}
 	if c.namesStatus(name) {
 		return c.lookupStatus()

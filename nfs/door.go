@@ -108,7 +108,7 @@ func (s *Share) atDoor() door.Share { return door.Share{ID: s.ID, Name: s.Name, 
 func (v *visitor) Shares() (shares []door.Share) {
 	from := v.compound(context.Background()).peer().Addr()
 	for _, share := range v.server.opts.Shares {
-		if share.admits(from) {
+		if share.admits(from) && !share.absent() {
 			shares = append(shares, share.atDoor())
 		}
 	}

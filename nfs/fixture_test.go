@@ -35,6 +35,7 @@ type setup struct {
 	steward  Steward
 	tick     time.Duration
 	times    bool
+	group    string
 }
 
 // fixture is a server with one volume and no policies.
@@ -102,7 +103,7 @@ func (f *fixture) start() {
 	volumes.Settle(f.t.Context())
 	f.server, err = New(Options{
 		Namespace: ns, Volumes: volumes, Shares: f.shares, Placer: newestVolume{volumes}, Observer: f.observer,
-		Steward: f.steward, Tick: f.tick, DelegateTimes: f.times, Lease: f.lease, Log: log,
+		Steward: f.steward, Tick: f.tick, DelegateTimes: f.times, Lease: f.lease, Group: f.group, Log: log,
 	})
 	f.must(err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")

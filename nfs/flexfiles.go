@@ -1,7 +1,6 @@
 package nfs
 
 import (
-	"fmt"
 	"net/netip"
 	"os"
 
@@ -100,12 +99,11 @@ func writeDevice(w *xdr.Writer, r route, endpoint tiers.Endpoint) {
 
 // writeNetAddr encodes a universal address (RFC 5665).
 func writeNetAddr(w *xdr.Writer, netID string, a netip.AddrPort) {
-	ip := a.Addr().Unmap().WithZone("")
-	if !ip.Is4() {
+	if !a.Addr().Unmap().Is4() {
 		netID += "6"
 	}
 	w.String(netID)
-	w.String(fmt.Sprintf("%s.%d.%d", ip, a.Port()>>8, a.Port()&0xff))
+	w.String(universal(a))
 }
 
 // deviceError is a failure that a client has met on a device.

@@ -17,20 +17,31 @@ const holderWait = 2 * time.Second
 
 // getAttr returns a file's attributes (RFC 8881, section 18.7).
 func (c *compound) getAttr() error {
-	want := nfs4.ReadBitmap(c.r)
-	ino, err := c.inodeOrRoot()
+	s, attrs, err := c.currentSubject(nfs4.ReadBitmap(c.r))
 	if err != nil {
 		return err
 	}
-	s, attrs, err := c.subjectFor(want)
-	if err != nil {
-		return err
-	}
-	if s.Inode, attrs, err = c.upToDate(ino, attrs); err != nil {
+	if s.Inode, attrs, err = c.upToDate(s.Inode, attrs); err != nil {
 		return err
 	}
 	s.write(c.w, attrs)
 	return nil
+}
+
+// currentSubject is subjectFor, with the current file's record.
+func (c *compound) currentSubject(want nfs4.Bitmap) (*subject, nfs4.Bitmap, error) {
+	if c.current.absent != nil && c.decoded() == nil {
+		return c.absentSubject(c.current.absent, want)
+	}
+	ino, err := c.inodeOrRoot()
+	if err != nil {
+		return nil, want, err
+	}
+	s, attrs, err := c.subjectFor(want)
+	if err == nil {
+		s.Inode = ino
+	}
+	return s, attrs, err
 }
 
 // lags reports whether a file's record may lack writes that the client must see. Even its own count
@@ -105,20 +116,18 @@ func (c *compound) nverify() error {
 
 func (c *compound) sameAttrs() (bool, error) {
 	want, values := nfs4.ReadBitmap(c.r), c.r.Opaque(rpc.MaxRecord)
-	ino, err := c.inodeOrRoot()
-	if err != nil {
-		return false, err
-	}
-	s, attrs, err := c.subjectFor(want)
+	s, attrs, err := c.currentSubject(want)
 	switch {
 	case err != nil:
 		return false, err
+	case attrs != want && c.current.absent != nil:
+		return false, nfs4.ErrMoved
 	case attrs != want:
 		return false, nfs4.ErrAttrNotSupp
 	case want.Has(nfs4.AttrRdAttrError):
 		return false, nfs4.ErrInval
 	}
-	if s.Inode, attrs, err = c.upToDate(ino, attrs); err != nil {
+	if s.Inode, attrs, err = c.upToDate(s.Inode, attrs); err != nil {
 		return false, err
 	}
 	var ours xdr.Writer

@@ -65,6 +65,7 @@ type cursor struct {
 	id         namespace.ID
 	statusFile // zero unless it is one
 	stateID    nfs4.StateID
+	absent     *Share // if set, the file is in this share of another group, and id is zero
 }
 
 // shareOf returns the share of any file that a handle can name.
@@ -85,6 +86,9 @@ func (c *compound) moveTo(id namespace.ID) error {
 func (c *compound) file() (namespace.ID, error) {
 	if err := c.decoded(); err != nil {
 		return 0, err
+	}
+	if c.current.absent != nil {
+		return 0, nfs4.ErrMoved
 	}
 	if c.current.id == 0 {
 		return 0, nfs4.ErrNoFileHandle
@@ -178,7 +182,7 @@ func (c *compound) putFH() error {
 	if err == nil {
 		c.current = cur
 	}
-	return err
+	return c.orAbsent(err)
 }
 
 // putRootFH moves to the folder above the shares (section 18.21).

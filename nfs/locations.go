@@ -1,23 +1,39 @@
 package nfs
 
-import "github.com/terracefs/terrace/internal/xdr"
+import (
+	"cmp"
 
-// writeLocations encodes fs_locations (RFC 8881, section 11.16): the addresses at which this same
-// server has the file's share. A client may spread one session over them.
+	"github.com/terracefs/terrace/internal/xdr"
+)
+
+// writeLocations encodes fs_locations (RFC 8881, section 11.16): the server of an absent share, or else
+// the addresses of this one, over which a client may spread a session.
 func writeLocations(w *xdr.Writer, s *subject) {
-	writeRoot := func() {
-		if share := s.server.shares[shareOf(s.ID)]; share != nil {
-			w.Uint32(1)
-			w.String(share.Name)
-		} else {
-			w.Uint32(0)
+	share := cmp.Or(s.server.shares[shareOf(s.ID)], s.server.referrals[shareOf(s.ID)])
+	var root, servers []string
+	if share != nil {
+		root = []string{share.Name}
+	}
+	if share != nil && share.absent() {
+		servers = []string{locationOf(share.Elsewhere)}
+	} else {
+		for _, address := range s.server.opts.Addresses {
+			servers = append(servers, address.String())
 		}
 	}
-	writeRoot()
-	w.Uint32(1)
-	w.Uint32(uint32(len(s.server.opts.Addresses)))
-	for _, address := range s.server.opts.Addresses {
-		w.String(address.String())
+	writeStrings(w, root)
+	if len(servers) == 0 {
+		w.Uint32(0)
+		return
 	}
-	writeRoot()
+	w.Uint32(1)
+	writeStrings(w, servers)
+	writeStrings(w, root)
+}
+
+func writeStrings(w *xdr.Writer, list []string) {
+	w.Uint32(uint32(len(list)))
+	for _, s := range list {
+		w.String(s)
+	}
 }

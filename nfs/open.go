@@ -169,7 +169,7 @@ func (c *compound) findOpening(a *openArgs) (o opening, err error) {
 	case dir.ID == pseudoRoot && a.create:
 		return o, nfs4.ErrROFS
 	case dir.ID == pseudoRoot:
-		if err := c.lookupShare(a.name); err != nil {
+		if err := c.orAbsent(c.lookupShare(a.name)); err != nil {
 			return o, err
 		}
 		return o, nfs4.ErrIsDir

@@ -41,7 +41,7 @@ func (c *compound) readDir() error {
 	}
 	page := listing{compound: c, subject: s, attrs: attrs, end: c.w.Len() + room, tooBig: tooBig}
 	if dir.ID == pseudoRoot {
-		return page.write(func() error { return c.listShares(cookie, page.add) })
+		return page.write(func() error { return page.addShares(cookie) })
 	}
 	err = c.ns.View(dir.ID.Share(), func(v *namespace.View) error {
 		return page.write(func() error { return v.List(dir.ID, cookie, page.add) })
@@ -52,21 +52,29 @@ func (c *compound) readDir() error {
 	return err
 }
 
-// listShares lists the shares that the caller's address may use.
-func (c *compound) listShares(after uint64, add func(namespace.Entry, *namespace.Inode) bool) error {
+// addShares lists the shares that the caller's address may use.
+func (l *listing) addShares(after uint64) error {
 	var entries []namespace.Entry
-	for _, share := range c.opts.Shares {
-		if shareCookie(share.ID) > after && share.admits(c.call.Conn.Remote().Addr()) {
+	for _, share := range l.opts.Shares {
+		if shareCookie(share.ID) > after && share.admits(l.call.Conn.Remote().Addr()) {
 			entries = append(entries, namespace.Entry{Name: share.Name, File: share.ID.Root(), Cookie: shareCookie(share.ID)})
 		}
 	}
 	slices.SortFunc(entries, func(a, b namespace.Entry) int { return cmp.Compare(a.Cookie, b.Cookie) })
 	for _, e := range entries {
-		if root, err := c.ns.Inode(e.File); err != nil || !add(e, root) {
+		if fitted, err := l.addShare(e); !fitted {
 			return err
 		}
 	}
 	return nil
+}
+
+func (l *listing) addShare(e namespace.Entry) (fitted bool, err error) {
+	if share := l.referrals[e.File.Share()]; share != nil {
+		return l.addAbsent(e, share)
+	}
+	root, err := l.ns.Inode(e.File)
+	return err == nil && l.add(e, root), err
 }
 
 // listing is one page of a folder.
@@ -112,11 +120,15 @@ func (l *listing) add(e namespace.Entry, file *namespace.Inode) bool {
 	if l.mayBeOutdated(file) {
 		attrs = attrs.Without(contentAttrs)
 	}
+	return l.put(e, l.subject, attrs)
+}
+
+func (l *listing) put(e namespace.Entry, s *subject, attrs nfs4.Bitmap) bool {
 	start := l.w.Len()
 	l.w.Bool(true)
 	l.w.Uint64(e.Cookie)
 	l.w.String(e.Name)
-	l.subject.write(l.w, attrs)
+	s.write(l.w, attrs)
 	if l.more = l.w.Len()+trailer > l.end; l.more {
 		l.w.Truncate(start)
 		return false

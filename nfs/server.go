@@ -42,6 +42,8 @@ type Share struct {
 	Secure bool
 	// MaxFiles limits the files, folders and links in it, as namespace.Usage counts them. Zero is no limit.
 	MaxFiles int64
+	// Elsewhere, if set, is the NFS address of another server that has the share. Clients are referred to it.
+	Elsewhere netip.AddrPort
 }
 
 // Placer chooses where files are written.
@@ -65,6 +67,8 @@ type Options struct {
 	DelegateTimes bool
 	// Addresses are the server's own, which clients are told that they may trunk.
 	Addresses []netip.Addr
+	// Group tells this server from those that it refers clients to. At most one of them may leave it empty.
+	Group string
 	// Tick and Settle are for tests, and mean what they do in policies.Timing.
 	Tick, Settle time.Duration
 	Owners       tiers.OwnerRange
@@ -73,18 +77,19 @@ type Options struct {
 
 // Server serves one namespace.
 type Server struct {
-	opts    Options
-	ns      *namespace.Namespace
-	shares  map[namespace.ShareID]*Share
-	cluster uint32 // in fsids and device ids
-	handles cipher.Block
-	state   *state.Table
-	data    *data.Manager
-	users   localUsers
-	asides  asides
-	shunned shunned
-	words   *statusWords
-	gateway *gateway
+	opts      Options
+	ns        *namespace.Namespace
+	shares    map[namespace.ShareID]*Share
+	referrals map[namespace.ShareID]*Share // the shares that are elsewhere
+	cluster   uint32                       // in fsids and device ids
+	handles   cipher.Block
+	state     *state.Table
+	data      *data.Manager
+	users     localUsers
+	asides    asides
+	shunned   shunned
+	words     *statusWords
+	gateway   *gateway
 
 	nextPages     chan nextPage
 	volumeChanges atomic.Uint64
@@ -97,7 +102,7 @@ func New(opts Options) (*Server, error) {
 	opts.Owners = cmp.Or(opts.Owners, tiers.DefaultOwners)
 	opts.Log = cmp.Or(opts.Log, slog.Default())
 	s := &Server{
-		opts: opts, ns: opts.Namespace, shares: make(map[namespace.ShareID]*Share),
+		opts: opts, ns: opts.Namespace, shares: make(map[namespace.ShareID]*Share), referrals: make(map[namespace.ShareID]*Share),
 		cluster: uint32(xxh3.HashString(opts.Namespace.Cluster())), words: newStatusWords(opts.Steward),
 		nextPages: make(chan nextPage, aheadQueue),
 	}
@@ -106,6 +111,10 @@ func New(opts Options) (*Server, error) {
 		Tick: opts.Tick, Settle: opts.Settle, MaxFiles: make(map[namespace.ShareID]int64),
 	}
 	for _, share := range opts.Shares {
+		if share.absent() {
+			s.referrals[share.ID] = &share
+			continue
+		}
 		s.shares[share.ID], contents.MaxFiles[share.ID] = &share, share.MaxFiles
 		contents.Shares = append(contents.Shares, share.ID)
 	}

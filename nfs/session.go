@@ -44,13 +44,17 @@ func (c *compound) exchangeID() error {
 	if flags = nfs4.ExchangeUsePNFSMDS; got.Confirmed {
 		flags |= nfs4.ExchangeConfirmed
 	}
+	if len(c.referrals) > 0 {
+		flags |= nfs4.ExchangeReferrals
+	}
 	c.w.Uint64(got.ClientID)
 	c.w.Uint32(got.Sequence)
 	c.w.Uint32(flags)
 	c.w.Uint32(0) // no state protection
 	// The server's owner and scope. Clients reclaim nothing from a server whose scope has changed.
+	// All groups have one scope, as their handles and fsids mean the same.
 	c.w.Uint64(0)
-	c.w.String(c.ns.Cluster())
+	c.w.String(c.serverOwner())
 	c.w.String(c.ns.Cluster())
 	writeImplementation(c.w)
 	return nil

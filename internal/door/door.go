@@ -31,7 +31,7 @@ type Door interface {
 //
 // Every error wraps an nfs4.Status as well as its cause, but those of a caller's own function.
 type User interface {
-	// Shares lists those that the caller's address may use.
+	// Shares lists those of this group that the caller's address may use.
 	Shares() []Share
 	// Enter finds a share, and who the caller is there. Every other method makes the same checks.
 	Enter(name string) (Share, namespace.Cred, error)
@@ -81,6 +81,19 @@ type Share struct {
 	Name     string
 	ReadOnly bool
 }
+
+// Elsewhere is the error for a share that the caller may use, but that another group serves.
+type Elsewhere struct {
+	Share string
+	// Addr is that group's service address.
+	Addr netip.Addr
+}
+
+func (e *Elsewhere) Error() string {
+	return "the share " + e.Share + " is served at " + e.Addr.String()
+}
+
+func (e *Elsewhere) Unwrap() error { return nfs4.ErrMoved }
 
 // Usage is the size of a share and what is left of it, in bytes and in files.
 type Usage struct {

@@ -1,8 +1,10 @@
 package nfs3gateway
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"path/filepath"
 	"sync"
@@ -33,6 +35,7 @@ type fixture struct {
 	conn         *rpc.Conn
 	root         []byte // of the share "ai", which anyone may write
 	stop         func()
+	log          bytes.Buffer // to be read after stop
 }
 
 type onlyVolume struct{}
@@ -82,7 +85,7 @@ func (f *fixture) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(ctx, v4) })
-	serving.Go(func() { _ = Serve(ctx, v3, server.Door()) })
+	serving.Go(func() { _ = Serve(ctx, v3, server.Door(), slog.New(slog.NewTextHandler(&f.log, nil))) })
 	f.addr, f.v4Addr = v3.Addr().String(), v4.Addr().String()
 	f.conn = rpc.NewConn(f.dial(), nil)
 	f.stop = func() {

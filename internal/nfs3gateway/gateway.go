@@ -7,6 +7,7 @@ package nfs3gateway
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"time"
 
@@ -28,6 +29,7 @@ const (
 type call struct {
 	ctx  context.Context
 	door door.Door
+	log  *slog.Logger
 	user door.User
 	r    *xdr.Reader
 	w    *xdr.Writer
@@ -96,12 +98,12 @@ var procedures = [...]procedure{
 }
 
 // Serve answers clients on l until ctx ends.
-func Serve(ctx context.Context, l net.Listener, d door.Door) error {
+func Serve(ctx context.Context, l net.Listener, d door.Door, log *slog.Logger) error {
 	recent := newReplies()
 	return rpc.Serve(ctx, d.Guard(l), func(req *rpc.Request, w *xdr.Writer) rpc.Status {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		c := &call{ctx: ctx, door: d, user: d.Claimed(req), r: req.Args, w: w}
+		c := &call{ctx: ctx, door: d, log: log, user: d.Claimed(req), r: req.Args, w: w}
 		switch {
 		case req.Program != nfsProgram && req.Program != mountProgram: // locks and ACLs among them
 			return rpc.ProgramUnavailable
@@ -156,6 +158,8 @@ func statusOf(err error) nfs4.Status {
 		return status
 	case status == nfs4.ErrGrace:
 		return nfs4.ErrDelay
+	case status == nfs4.ErrMoved: // its share has gone to another group
+		return nfs4.ErrStale
 	case status == nfs4.ErrLocked, status == nfs4.ErrShareDenied:
 		return nfs4.ErrAccess
 	case status == nfs4.ErrSymlink, status == nfs4.ErrWrongType, status == nfs4.ErrBadName:

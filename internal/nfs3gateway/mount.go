@@ -1,9 +1,11 @@
 package nfs3gateway
 
 import (
+	"errors"
 	"path"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/door"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/namespace"
@@ -60,6 +62,12 @@ func (c *call) walk(folder string) (namespace.ID, error) {
 		return 0, nfs4.ErrNoEnt
 	}
 	share, _, err := c.user.Enter(names[0])
+	if elsewhere, ok := errors.AsType[*door.Elsewhere](err); ok {
+		// MOUNT has no referrals, and no room for a reason.
+		c.log.Warn("refused an NFSv3 mount of another group's share; mount it from that group's address",
+			"share", elsewhere.Share, "address", elsewhere.Addr)
+		return 0, nfs4.ErrNoEnt
+	}
 	if err != nil {
 		return 0, err
 	}

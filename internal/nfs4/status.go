@@ -42,6 +42,7 @@ const (
 	ErrGrace                 Status = 10013
 	ErrShareDenied           Status = 10015
 	ErrClidInUse             Status = 10017
+	ErrMoved                 Status = 10019
 	ErrNoFileHandle          Status = 10020
 	ErrMinorVersMismatch     Status = 10021
 	ErrStaleClientID         Status = 10022

@@ -180,8 +180,12 @@ const (
 	LayoutsAll
 )
 
+// Port is where a server is, unless something says otherwise.
+const Port = 2049
+
 // Flags of EXCHANGE_ID.
 const (
+	ExchangeReferrals  = 0x00000001
 	ExchangeUsePNFSMDS = 0x00020000
 	ExchangeUpdate     = 0x40000000
 	ExchangeConfirmed  = 0x80000000

@@ -40,6 +40,9 @@ type Attrs struct {
 	FSID                              [2]uint64
 	Lease                             time.Duration
 	SpaceAvail, SpaceFree, SpaceTotal int64
+	Locations                         *Locations
+	// Error is why a listing lacks the other attributes.
+	Error nfs4.Status
 	// Numbers holds every other attribute that is one number or boolean.
 	Numbers map[nfs4.Attr]uint64
 }
@@ -77,6 +80,10 @@ func (a *Attrs) read(r *xdr.Reader, attr nfs4.Attr) {
 		a.FSID = [2]uint64{r.Uint64(), r.Uint64()}
 	case nfs4.AttrLeaseTime:
 		a.Lease = time.Duration(r.Uint32()) * time.Second
+	case nfs4.AttrRdAttrError:
+		a.Error = nfs4.Status(r.Uint32())
+	case nfs4.AttrFSLocations:
+		a.Locations = readLocations(r)
 	case nfs4.AttrFileHandle:
 		a.Handle = readHandle(r)
 	case nfs4.AttrFileID:
@@ -116,7 +123,7 @@ func (a *Attrs) readOther(r *xdr.Reader, attr nfs4.Attr) {
 	}
 	switch attr {
 	case nfs4.AttrFHExpireType, nfs4.AttrLinkSupport, nfs4.AttrSymlinkSupport, nfs4.AttrNamedAttr, nfs4.AttrUniqueHandles,
-		nfs4.AttrRdAttrError, nfs4.AttrACLSupport, nfs4.AttrCanSetTime, nfs4.AttrCaseInsensitive, nfs4.AttrCasePreserving,
+		nfs4.AttrACLSupport, nfs4.AttrCanSetTime, nfs4.AttrCaseInsensitive, nfs4.AttrCasePreserving,
 		nfs4.AttrChownRestricted, nfs4.AttrHomogeneous, nfs4.AttrMaxLink, nfs4.AttrMaxName, nfs4.AttrNoTrunc,
 		nfs4.AttrChangeAttrType, nfs4.AttrXattrSupport:
 		a.Numbers[attr] = uint64(r.Uint32())

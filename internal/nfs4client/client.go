@@ -62,7 +62,7 @@ type Client struct {
 	servers map[DeviceID]DataServer
 }
 
-// Mount connects to a server, waiting for it until ctx ends.
+// Mount connects to a server, waiting for it until ctx ends. It does not follow a *Referral.
 func Mount(ctx context.Context, opts Options) (*Client, error) {
 	c := &Client{
 		opts: opts, recovering: make(chan struct{}, 1),
@@ -81,8 +81,11 @@ func Mount(ctx context.Context, opts Options) (*Client, error) {
 	if err == nil {
 		err = c.Do(ctx, lookup)
 	}
+	if errors.Is(err, nfs4.ErrMoved) {
+		err = c.Refer(ctx, "")
+	}
 	if err != nil {
-		c.Abandon()
+		c.leave(ctx, err)
 		return nil, err
 	}
 	if c.root = root.Handle; c.Session().Client.Flags&nfs4.ExchangeUsePNFSMDS == 0 {
@@ -93,11 +96,18 @@ func Mount(ctx context.Context, opts Options) (*Client, error) {
 	return c, nil
 }
 
+// leave ends a mount that has failed. A server that gave the refusal is told, or it would wait for this
+// client after a restart.
+func (c *Client) leave(ctx context.Context, why error) {
+	if _, answered := errors.AsType[nfs4.Status](why); answered && c.Session() != nil {
+		_ = c.Unmount(ctx) // at worst its lease runs out
+	} else {
+		c.Abandon()
+	}
+}
+
 // Root returns the handle of the mounted folder.
 func (c *Client) Root() Handle { return c.root }
-
-// IOSize returns the most that one READ or WRITE carries.
-func (c *Client) IOSize() int { return c.ioSize }
 
 // Session returns the session now in use.
 func (c *Client) Session() *Session { return c.session.Load() }

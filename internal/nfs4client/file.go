@@ -66,6 +66,7 @@ func (c *Client) Open(ctx context.Context, name string, flags int, mode uint32) 
 		return nil, err
 	}
 	f := &File{Opened: *attrs, node: c.acquire(*handle), owner: args.Owner, access: args.Access, stable: flags&os.O_SYNC != 0}
+	f.share.Store(new(c.Share(name)))
 	f.stateID.Store(&opened.StateID)
 	f.atLeast.Store(attrs.Size)
 	// Borrowing a descriptor costs more than having the mds read a small file from its own disk.
@@ -122,6 +123,9 @@ func modeFor(access nfs4.Share) nfs4.IOMode {
 
 // Handle returns the file's handle.
 func (f *File) Handle() Handle { return f.handle }
+
+// IOSize returns the most that one READ or WRITE carries.
+func (f *File) IOSize() int { return f.client.ioSize }
 
 // StateID returns the stateid of the open.
 func (f *File) StateID() nfs4.StateID { return *f.stateID.Load() }

@@ -52,7 +52,7 @@ func (n *node) borrow(ctx context.Context, l *heldLayout, m Mirror, write bool) 
 	}
 	// Terrace's scope is its cluster, and its device ids begin with their volume.
 	address := bypass.Address(n.client.Session().Client.Scope, binary.BigEndian.Uint32(m.Device[:]))
-	req := bypass.Request{ClientID: l.clientID, Handle: []byte(n.handle), Layout: l.stateID, Write: write}
+	req := bypass.Request{ClientID: l.clientID, Handle: []byte(n.handle), Layout: l.stateID, Write: write, Share: *n.share.Load()}
 	if file, err := n.client.movers.Borrow(ctx, address, m.UID, req); err == nil {
 		found = &localCopy{file, n, l}
 	}

@@ -31,5 +31,6 @@ func (c *Client) Locate(ctx context.Context, names []string) (bypass.Located, er
 // BorrowPack asks the mover on this host for a pack that Locate has named.
 func (c *Client) BorrowPack(ctx context.Context, p bypass.Pack) (*os.File, error) {
 	client := c.Session().Client
-	return c.movers.Borrow(ctx, bypass.Address(client.Scope, p.Volume), p.Lender, bypass.Request{ClientID: client.ClientID, Ticket: p.Ticket[:]})
+	req := bypass.Request{ClientID: client.ClientID, Ticket: p.Ticket[:], Share: c.Share("")}
+	return c.movers.Borrow(ctx, bypass.Address(client.Scope, p.Volume), p.Lender, req)
 }

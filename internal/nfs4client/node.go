@@ -17,6 +17,7 @@ const recallPatience = 2 * time.Second
 type node struct {
 	client *Client
 	handle Handle
+	share  atomic.Pointer[string] // its name, once the file has been opened
 
 	// Client.mu guards these.
 	users          int

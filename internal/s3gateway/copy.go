@@ -36,6 +36,9 @@ func (r *request) copySource() (*bucket, path, error) {
 		return nil, p, err
 	}
 	b, err := r.enter(name)
+	if m, ok := errors.AsType[*misdirected](err); ok {
+		err = invalidRequest.because("the source bucket is on another server, at %s; download the object and upload it", m.endpoint)
+	}
 	return b, p, err
 }
 

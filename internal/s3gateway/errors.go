@@ -20,6 +20,7 @@ type code struct {
 }
 
 var (
+	permanentRedirect      = code{301, "PermanentRedirect"}
 	badDigest              = code{400, "BadDigest"}
 	badSHA256              = code{400, "XAmzContentSHA256Mismatch"}
 	incompleteBody         = code{400, "IncompleteBody"}
@@ -129,10 +130,16 @@ func (r *request) fail(err error) {
 		r.w.WriteHeader(e.status)
 		return
 	}
-	_ = r.replyWith(e.status, struct { // strings always encode
+	document := struct {
 		XMLName                 xml.Name `xml:"Error"`
 		Code, Message, Resource string
-	}{Code: e.name, Message: e.message, Resource: r.URL.Path})
+		Bucket, Endpoint        string `xml:",omitempty"`
+	}{Code: e.name, Message: e.message, Resource: r.URL.Path}
+	if m, ok := errors.AsType[*misdirected](err); ok {
+		document.Bucket, document.Endpoint = m.bucket, m.endpoint
+		r.w.Header().Set("X-Amz-Bucket-Region", r.signer.region()) // or botocore asks for it without end
+	}
+	_ = r.replyWith(e.status, document) // strings always encode
 }
 
 func isNotFound(err error) bool { return errors.Is(err, namespace.ErrNotFound) }

@@ -33,6 +33,9 @@ type Key struct {
 
 // Gateway is an http.Handler for path-style S3 requests.
 type Gateway struct {
+	// Endpoints says where the gateways of other groups' shares are. It is set before the first request.
+	Endpoints map[string]netip.AddrPort
+
 	ns        *namespace.Namespace
 	door      door.Door
 	log       *slog.Logger
@@ -178,7 +181,9 @@ var presigning = []string{"X-Amz-Algorithm", "X-Amz-Credential", "X-Amz-Date", "
 
 func (r *request) enter(name string) (*bucket, error) {
 	share, cred, err := r.user.Enter(name)
-	if errors.Is(err, nfs4.ErrAccess) {
+	if elsewhere, ok := errors.AsType[*door.Elsewhere](err); ok {
+		return nil, r.gateway.misdirect(elsewhere)
+	} else if errors.Is(err, nfs4.ErrAccess) {
 		return nil, accessDenied.because("the share's clients do not include this address")
 	} else if err != nil {
 		return nil, errNoSuchBucket

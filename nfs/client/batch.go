@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/nfs4client"
 )
 
@@ -74,7 +75,7 @@ func (r *batchReader) fill() {
 		}
 		s := r.stretches[0]
 		<-s.done
-		b := s.cut(r.client.mount.BatchSize())
+		b := s.cut(r.client.mounts.first.BatchSize())
 		if r.batches = append(r.batches, b); len(s.names) == 0 {
 			r.stretches = r.stretches[1:]
 		}
@@ -112,17 +113,20 @@ func (c *Client) readBatch(b *batch) {
 }
 
 func (c *Client) readThroughServer(names []string) []nfs4client.Small {
-	read := make([]nfs4client.Small, len(names))
+	if len(names) == 0 {
+		return nil
+	}
+	read, mount := make([]nfs4client.Small, len(names)), c.mounts.of(names[0])
 	plain := !slices.ContainsFunc(names, func(name string) bool { return name == "." || checkName(name) != nil })
 	if plain {
-		c.mount.ReadSmall(c.ctx, names, read)
+		mount.ReadSmall(c.ctx, names, read)
 	}
 	for i, name := range names {
 		got := &read[i]
 		if errors.Is(got.Err, nfs4client.ErrNotSmall) {
-			got.Bytes, got.Err = c.mount.ReadFile(c.ctx, name)
+			got.Bytes, got.Err = mount.ReadFile(c.ctx, name)
 		}
-		if !plain || metSymlink(got.Err) {
+		if !plain || metSymlink(got.Err) || errors.Is(got.Err, nfs4.ErrMoved) {
 			got.Bytes, got.Err = c.ReadFile(name)
 		} else {
 			got.Err = pathError("read", name, got.Err)

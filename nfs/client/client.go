@@ -21,7 +21,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -55,11 +54,10 @@ type Options struct {
 
 // Client is a connection to one share, as the user who runs the program. It is safe for concurrent use.
 type Client struct {
-	mount   *nfs4client.Client
-	ctx     context.Context // never ends: closing the mount is what ends calls
-	umask   fs.FileMode
-	volumes dataServers
-	packs   borrowedPacks
+	mounts *mounts
+	ctx    context.Context // never ends: closing the mounts is what ends calls
+	umask  fs.FileMode
+	packs  borrowedPacks
 
 	mu    sync.Mutex
 	files map[*File]struct{} // nil once the Client is closed
@@ -73,7 +71,8 @@ var (
 )
 
 // Dial connects to a share, or to a folder in one, such as "ai" or "/ai/runs". The address is a host
-// with an optional port. The context bounds only the call to Dial.
+// with an optional port. If that server refers the share to another, the Client goes there. The context
+// bounds only the call to Dial.
 func Dial(ctx context.Context, address, share string, opts Options) (*Client, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		address = net.JoinHostPort(strings.Trim(address, "[]"), defaultPort)
@@ -84,28 +83,14 @@ func Dial(ctx context.Context, address, share string, opts Options) (*Client, er
 	if err := opts.check(); err != nil {
 		return fail(err)
 	}
-	c := &Client{ctx: context.Background(), umask: umask(), files: make(map[*File]struct{})}
-	var unprivileged atomic.Bool
-	config := opts.forMount(share)
+	opts.Connections, opts.Timeout = cmp.Or(opts.Connections, defaultConnections), cmp.Or(opts.Timeout, defaultTimeout)
+	mounts, err := dialMounts(ctx, address, share, opts)
+	if err != nil {
+		return fail(err)
+	}
+	c := &Client{mounts: mounts, ctx: context.Background(), umask: umask(), files: make(map[*File]struct{})}
 	if !opts.ThroughServer {
-		c.volumes = dataServers{connections: config.Connections, all: make(map[string]*dataServer)}
-		config.DataServer, config.Bypass = c.volumes.get, true
 		c.packs.allow()
-	}
-	config.Dial = func(ctx context.Context) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-		defer cancel()
-		nc, err := rpc.Dial(ctx, address)
-		if err == nil && nc.LocalAddr().(*net.TCPAddr).Port > rpc.LastReserved {
-			unprivileged.Store(true)
-		}
-		return nc, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, config.Patience)
-	defer cancel()
-	var err error
-	if c.mount, err = nfs4client.Mount(ctx, config); err != nil {
-		return fail(explainRefusal(err, unprivileged.Load()))
 	}
 	return c, nil
 }
@@ -132,9 +117,9 @@ func (o Options) forMount(share string) nfs4client.Options {
 	return nfs4client.Options{
 		Config: nfs4client.Config{
 			Minor: uint32(o.MinorVersion), Cred: cred, Owner: bypass.OwnerPrefix + rand.Text() + " " + host,
-			Fore: nfs4.ChannelAttrs{Slots: slots}, Connections: cmp.Or(o.Connections, defaultConnections),
+			Fore: nfs4.ChannelAttrs{Slots: slots}, Connections: o.Connections,
 		},
-		Root: share, NoDelegations: true, MustBeUp: true, Patience: cmp.Or(o.Timeout, defaultTimeout),
+		Root: share, NoDelegations: true, MustBeUp: true, Patience: o.Timeout,
 	}
 }
 
@@ -169,12 +154,7 @@ func (c *Client) Close() error {
 		})
 	}
 	closing.Wait()
-	// Nothing is at stake from here on: a server that does not hear of this forgets the client by itself.
-	const farewell = 2 * time.Second
-	ctx, cancel := context.WithTimeout(c.ctx, farewell)
-	defer cancel()
-	_ = c.mount.Unmount(ctx)
-	c.volumes.close()
+	c.mounts.close()
 	c.packs.close()
 	return errors.Join(failures...)
 }

@@ -15,12 +15,14 @@ const pageSize = 128 << 10
 
 var listedAttrs = []nfs4.Attr{
 	nfs4.AttrType, nfs4.AttrSize, nfs4.AttrFileID, nfs4.AttrMode, nfs4.AttrOwner, nfs4.AttrOwnerGroup, nfs4.AttrTimeModify,
+	nfs4.AttrRdAttrError, // or a share on another server would fail the listing
 }
 
 // folder is an fs.ReadDirFile that holds one page of its listing at a time.
 type folder struct {
 	info
 	client *Client
+	mount  *nfs4client.Client
 
 	mu     sync.Mutex
 	page   nfs4client.Page
@@ -28,14 +30,14 @@ type folder struct {
 }
 
 func (c *Client) openDir(name string) (*folder, error) {
-	found, err := c.stat("open", name, follow)
+	found, mount, err := c.find("open", name, follow)
 	if err != nil {
 		return nil, err
 	}
 	if !found.IsDir() {
 		return nil, pathError("open", name, syscall.ENOTDIR)
 	}
-	return &folder{info: found.(info), client: c}, nil
+	return &folder{info: found.(info), client: c, mount: mount}, nil
 }
 
 func (d *folder) Stat() (fs.FileInfo, error) { return d.info, nil }
@@ -66,11 +68,16 @@ func (d *folder) ReadDir(n int) (entries []fs.DirEntry, err error) {
 func (d *folder) nextPage() error {
 	list := nfs4client.At(d.attrs.Handle)
 	page := list.ReadDir(d.cookie, pageSize, listedAttrs...)
-	if err := d.client.mount.Do(d.client.ctx, list); err != nil {
+	if err := d.mount.Do(d.client.ctx, list); err != nil {
 		return err
 	}
 	cookie := d.cookie
-	for _, e := range page.Entries {
+	for i, e := range page.Entries {
+		if e.Error == nfs4.ErrMoved {
+			page.Entries[i].Type = nfs4client.Dir
+		} else if e.Error != nfs4.OK {
+			return e.Error
+		}
 		// Callers join these names to paths of their own.
 		if cookie = e.Cookie; !validEntry(e.Name) {
 			return fmt.Errorf("the server lists the impossible name %q", e.Name)

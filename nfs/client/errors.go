@@ -25,7 +25,7 @@ var errnos = map[nfs4.Status]syscall.Errno{
 	nfs4.ErrNotSupp: syscall.ENOTSUP, nfs4.ErrAttrNotSupp: syscall.ENOTSUP, nfs4.ErrSymlink: syscall.ELOOP,
 	nfs4.ErrShareDenied: syscall.EACCES, nfs4.ErrLocked: syscall.EAGAIN, nfs4.ErrOpenMode: syscall.EBADF,
 	nfs4.ErrBadName: syscall.EINVAL, nfs4.ErrBadOwner: syscall.EINVAL, nfs4.ErrWrongType: syscall.EINVAL,
-	nfs4.ErrMinorVersMismatch: syscall.EPROTONOSUPPORT,
+	nfs4.ErrMinorVersMismatch: syscall.EPROTONOSUPPORT, nfs4.ErrMoved: syscall.EREMOTE,
 }
 
 // pathError describes a failure. It passes nil and io.EOF through.

@@ -57,11 +57,11 @@ func (c *Client) Create(name string) (*File, error) {
 // writers from overwriting each other: it starts at the end that the file had when it was opened.
 func (c *Client) OpenFile(name string, flag int, perm fs.FileMode) (*File, error) {
 	f := &File{client: c, name: name, flag: flag}
-	err := c.at("open", name, follow, func(name string) (err error) {
+	err := c.at("open", name, follow, func(mount *nfs4client.Client, name string) (err error) {
 		if name == "" {
 			return syscall.EISDIR
 		}
-		f.file, err = c.mount.Open(c.ctx, name, flag, unixMode(perm&^c.umask))
+		f.file, err = mount.Open(c.ctx, name, flag, unixMode(perm&^c.umask))
 		return err
 	})
 	if err != nil {

@@ -54,13 +54,14 @@ func (c *Client) locate(s *stretch, plan *preloads) {
 			asked[i] = name
 		}
 	}
-	found, err := c.mount.Locate(c.ctx, asked)
+	mount := c.mounts.of(s.names[0])
+	found, err := mount.Locate(c.ctx, asked)
 	if errors.Is(err, nfs4.ErrOpIllegal) {
 		c.packs.unknown.Store(true)
 	}
 	packs := make([]member, 1+len(found.Packs))
 	for i, p := range found.Packs {
-		packs[1+i].pack = c.borrow(p)
+		packs[1+i].pack = c.borrow(mount, p)
 	}
 	for _, i := range plan.note(found, packs) {
 		preload(packs[1+i].pack, 0, found.Packs[i].Size)

@@ -20,23 +20,30 @@ func (c *Client) Stat(name string) (fs.FileInfo, error) { return c.stat("stat", 
 func (c *Client) Lstat(name string) (fs.FileInfo, error) { return c.stat("lstat", name, noFollow) }
 
 func (c *Client) stat(op, name string, followLast bool) (fs.FileInfo, error) {
+	found, _, err := c.find(op, name, followLast)
+	return found, err
+}
+
+// find describes a file, and returns the mount that has it.
+func (c *Client) find(op, name string, followLast bool) (_ fs.FileInfo, on *nfs4client.Client, _ error) {
 	var attrs nfs4client.Attrs
-	err := c.at(op, name, followLast, func(name string) (err error) {
-		if attrs, err = c.mount.Stat(c.ctx, name); err == nil && followLast && attrs.Type == nfs4client.Symlink {
+	err := c.at(op, name, followLast, func(mount *nfs4client.Client, name string) (err error) {
+		on = mount
+		if attrs, err = mount.Stat(c.ctx, name); err == nil && followLast && attrs.Type == nfs4client.Symlink {
 			return nfs4.ErrSymlink
 		}
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return info{name, &attrs}, nil
+	return info{name, &attrs}, on, nil
 }
 
 // ReadLink returns a symlink's target.
 func (c *Client) ReadLink(name string) (target string, err error) {
-	err = c.at("readlink", name, noFollow, func(name string) (err error) {
-		target, err = c.mount.ReadLink(c.ctx, name)
+	err = c.at("readlink", name, noFollow, func(mount *nfs4client.Client, name string) (err error) {
+		target, err = mount.ReadLink(c.ctx, name)
 		return err
 	})
 	return target, err
@@ -44,12 +51,16 @@ func (c *Client) ReadLink(name string) (target string, err error) {
 
 // Symlink makes name a symlink to target.
 func (c *Client) Symlink(target, name string) error {
-	return c.at("symlink", name, noFollow, func(name string) error { return c.mount.Symlink(c.ctx, target, name) })
+	return c.at("symlink", name, noFollow, func(mount *nfs4client.Client, name string) error {
+		return mount.Symlink(c.ctx, target, name)
+	})
 }
 
 // Mkdir makes a folder with the given permissions, less the umask.
 func (c *Client) Mkdir(name string, perm fs.FileMode) error {
-	return c.at("mkdir", name, noFollow, func(name string) error { return c.mount.Mkdir(c.ctx, name, unixMode(perm&^c.umask)) })
+	return c.at("mkdir", name, noFollow, func(mount *nfs4client.Client, name string) error {
+		return mount.Mkdir(c.ctx, name, unixMode(perm&^c.umask))
+	})
 }
 
 // MkdirAll makes a folder and those above it, as far as they are missing.
@@ -71,11 +82,11 @@ func (c *Client) MkdirAll(name string, perm fs.FileMode) error {
 
 // Remove deletes a file, a symlink or an empty folder.
 func (c *Client) Remove(name string) error {
-	return c.at("remove", name, noFollow, func(name string) error {
+	return c.at("remove", name, noFollow, func(mount *nfs4client.Client, name string) error {
 		if name == "" {
 			return syscall.EBUSY
 		}
-		return c.mount.Remove(c.ctx, name)
+		return mount.Remove(c.ctx, name)
 	})
 }
 
@@ -87,8 +98,8 @@ func (c *Client) Rename(from, to string) error {
 	if from == "." || to == "." {
 		return pathError("rename", from, syscall.EBUSY)
 	}
-	return c.at("rename", from, noFollow, func(from string) error {
-		err := c.mount.Rename(c.ctx, from, to)
+	return c.at("rename", from, noFollow, func(mount *nfs4client.Client, from string) error {
+		err := c.rename(mount, from, to)
 		if !metSymlink(err) {
 			return err
 		}
@@ -96,8 +107,17 @@ func (c *Client) Rename(from, to string) error {
 		if failure != nil || resolved == to {
 			return cmp.Or(failure, err)
 		}
-		return c.mount.Rename(c.ctx, from, resolved)
+		return c.rename(mount, from, resolved)
 	})
+}
+
+// rename does not take a referral of the new name for one of the old.
+func (c *Client) rename(mount *nfs4client.Client, from, to string) error {
+	err := mount.Rename(c.ctx, from, to)
+	if errors.Is(err, nfs4.ErrMoved) && mount.Share(from) != mount.Share(to) {
+		return syscall.EXDEV
+	}
+	return err
 }
 
 // Chmod sets a file's permissions and its setuid, setgid and sticky bits.
@@ -119,14 +139,14 @@ func (c *Client) Chtimes(name string, atime, mtime time.Time) error {
 }
 
 func (c *Client) setAttr(op, name string, attrs nfs4client.NewAttrs) error {
-	return c.at(op, name, follow, func(name string) error {
-		now, err := c.mount.Stat(c.ctx, name)
+	return c.at(op, name, follow, func(mount *nfs4client.Client, name string) error {
+		now, err := mount.Stat(c.ctx, name)
 		if err != nil {
 			return err
 		}
 		if now.Type == nfs4client.Symlink {
 			return nfs4.ErrSymlink
 		}
-		return c.mount.SetAttrOf(c.ctx, now.Handle, attrs)
+		return mount.SetAttrOf(c.ctx, now.Handle, attrs)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/terracefs/terrace/internal/bypass"
+	"github.com/terracefs/terrace/internal/nfs4client"
 )
 
 // packLife is how long an unused descriptor keeps a deleted pack's room, and how long a refusal is remembered.
@@ -45,9 +46,9 @@ func (b *borrowedPacks) inUse() bool {
 }
 
 // borrow returns a pack's descriptor, or nil if that is not to be had.
-func (c *Client) borrow(p bypass.Pack) *os.File {
+func (c *Client) borrow(mount *nfs4client.Client, p bypass.Pack) *os.File {
 	held := c.packs.hold(p.ID, func() *os.File {
-		file, err := c.mount.BorrowPack(c.ctx, p)
+		file, err := mount.BorrowPack(c.ctx, p)
 		if err != nil {
 			return nil
 		}

@@ -32,7 +32,7 @@ func (r *readAhead) read(p []byte, offset int64) (int, error) {
 		r.drop()
 		r.next = offset
 	}
-	if local := r.file.file.ReadsLocally(); len(r.queue) == 0 && (local || len(p) >= nfs4client.Window/2*r.file.client.mount.IOSize()) {
+	if local := r.file.file.ReadsLocally(); len(r.queue) == 0 && (local || len(p) >= nfs4client.Window/2*r.file.file.IOSize()) {
 		return r.direct(p, offset)
 	}
 	if len(r.queue) == 0 || !r.file.file.ReadsLocally() {
@@ -63,7 +63,7 @@ func (r *readAhead) direct(p []byte, offset int64) (int, error) {
 func (r *readAhead) fill(wanted int) {
 	f, had := r.file, r.fetched
 	for len(r.queue) == 0 || len(r.queue) < nfs4client.Window && r.next < f.behind.end && r.next-r.queue[0].offset < had/2 {
-		size := min(max(int64(wanted), nfs4client.SmallFile, r.fetched), int64(f.client.mount.IOSize()))
+		size := min(max(int64(wanted), nfs4client.SmallFile, r.fetched), int64(f.file.IOSize()))
 		next := &fetch{offset: r.next, buf: xdr.GetBuffer(int(size)), done: make(chan struct{})}
 		r.queue, r.next, r.fetched = append(r.queue, next), r.next+size, r.fetched+size
 		go func() {

@@ -53,15 +53,15 @@ func metSymlink(err error) bool {
 
 // at calls do with a name, and if that meets a symlink, again with the name resolved. No handle is
 // cached: each call carries its whole path, so it acts on what has that name now.
-func (c *Client) at(op, name string, followLast bool, do func(name string) error) error {
+func (c *Client) at(op, name string, followLast bool, do func(*nfs4client.Client, string) error) error {
 	err := checkName(name)
 	if err == nil {
-		err = do(onWire(name))
+		err = c.mounts.on(onWire(name), do)
 	}
 	if metSymlink(err) {
 		var resolved string
 		if resolved, err = c.resolve(name, followLast); err == nil {
-			err = do(resolved)
+			err = c.mounts.on(resolved, do)
 		}
 	}
 	return pathError(op, name, err)
@@ -81,7 +81,11 @@ func (c *Client) resolve(name string, followLast bool) (done string, err error) 
 			continue
 		}
 		next := path.Join(done, part)
-		attrs, err := c.mount.Stat(c.ctx, next)
+		var attrs nfs4client.Attrs
+		err := c.mounts.on(next, func(mount *nfs4client.Client, name string) (err error) {
+			attrs, err = mount.Stat(c.ctx, name)
+			return err
+		})
 		switch {
 		case rest == "" && (!followLast || errors.Is(err, nfs4.ErrNoEnt)):
 			return next, nil
@@ -105,7 +109,7 @@ func (c *Client) resolve(name string, followLast bool) (done string, err error) 
 
 // throughLink returns what is left to resolve from the folder of a symlink.
 func (c *Client) throughLink(link, rest string) (string, error) {
-	target, err := c.mount.ReadLink(c.ctx, link)
+	target, err := c.mounts.of(link).ReadLink(c.ctx, link)
 	if err == nil && path.IsAbs(target) {
 		err = syscall.EXDEV
 	}

@@ -13,14 +13,14 @@ import (
 
 // ReadFile returns a file's bytes. Up to 128 KiB take one round trip, open and close included.
 func (c *Client) ReadFile(name string) (data []byte, err error) {
-	err = c.at("read", name, follow, func(name string) error {
+	err = c.at("read", name, follow, func(mount *nfs4client.Client, name string) error {
 		if name == "" {
 			return syscall.EISDIR
 		}
 		var got [1]nfs4client.Small
-		c.mount.ReadSmall(c.ctx, []string{name}, got[:])
+		mount.ReadSmall(c.ctx, []string{name}, got[:])
 		if data, err = got[0].Bytes, got[0].Err; errors.Is(err, nfs4client.ErrNotSmall) {
-			data, err = c.mount.ReadFile(c.ctx, name)
+			data, err = mount.ReadFile(c.ctx, name)
 		}
 		return err
 	})
@@ -32,8 +32,8 @@ func (c *Client) ReadFile(name string) (data []byte, err error) {
 func (c *Client) WriteFile(name string, data []byte, perm fs.FileMode) error {
 	if len(data) <= nfs4client.SmallFile && name != "." {
 		small := true
-		err := c.at("write", name, follow, func(name string) error {
-			err := c.mount.WriteSmall(c.ctx, name, data, unixMode(perm&^c.umask))
+		err := c.at("write", name, follow, func(mount *nfs4client.Client, name string) error {
+			err := mount.WriteSmall(c.ctx, name, data, unixMode(perm&^c.umask))
 			small = !errors.Is(err, nfs4client.ErrNotSmall)
 			return err
 		})

@@ -38,7 +38,7 @@ func (w *writeBehind) note(err error) {
 }
 
 func (w *writeBehind) write(p []byte, offset int64) error {
-	size := w.file.client.mount.IOSize()
+	size := w.file.file.IOSize()
 	adjoins := offset == w.offset+int64(len(w.buf))
 	if !adjoins {
 		w.send(false)
