@@ -70,26 +70,6 @@ func (a *app) config() (*config.Config, error) {
 	return c, nil
 }
 
-// client reads the configuration only for what the environment does not say.
-func (a *app) client() (*api.Client, error) {
-	address, token := os.Getenv("TERRACE_API"), os.Getenv("TERRACE_TOKEN")
-	if address != "" && token != "" {
-		return api.NewClient(address, token)
-	}
-	c, err := a.config()
-	if err != nil {
-		return nil, err
-	}
-	if token == "" {
-		text, err := os.ReadFile(c.TokenPath())
-		if err != nil {
-			return nil, fmt.Errorf("no token: %w; run `mds serve` with this configuration first, or set TERRACE_TOKEN", err)
-		}
-		token = string(text)
-	}
-	return api.NewClient(cmp.Or(address, c.APIURL()), token)
-}
-
 // online returns the body of a command that calls the mds.
 func (a *app) online(run func(cmd *cobra.Command, c *api.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {

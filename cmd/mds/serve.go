@@ -47,7 +47,7 @@ func (a *app) serve(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	up := serving{NFS: s.NFSAddr.String(), API: "http://" + s.APIAddr.String(), Data: c.Data}
+	up := serving{NFS: s.NFSAddr.String(), API: c.API.Scheme() + "://" + s.APIAddr.String(), Data: c.Data}
 	for _, share := range c.Shares {
 		up.Mounts = append(up.Mounts, mountCommand(s.NFSAddr, share.Name))
 	}

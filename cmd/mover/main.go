@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -24,6 +23,8 @@ import (
 type flags struct {
 	mds, listen, name string
 	jobs              int
+
+	tokenFile, caFile, certFile, keyFile string
 }
 
 func main() {
@@ -31,8 +32,8 @@ func main() {
 	cmd := &cobra.Command{
 		Use:     "mover --mds URL",
 		Short:   "Copy files between volumes for an mds",
-		Long:    "Copy files between volumes for an mds. TERRACE_TOKEN holds the contents of the mds's admin.token.",
-		Example: "  TERRACE_TOKEN=$(cat admin.token) mover --mds http://mds:7049 --listen 127.0.0.1:7051",
+		Long:    "Copy files between volumes for an mds. It needs a copy of the mds's mover.token, or its contents in TERRACE_TOKEN.",
+		Example: "  mover --mds http://mds:7049 --token-file /etc/terrace/mover.token --listen 127.0.0.1:7051",
 		Version: version.String(),
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), f) },
@@ -41,11 +42,11 @@ func main() {
 	cmd.Flags().StringVar(&f.listen, "listen", "", "`address` for this mover's status routes (default: none)")
 	cmd.Flags().StringVar(&f.name, "name", "", "`name` in the mds's status (default: the host's)")
 	cmd.Flags().IntVar(&f.jobs, "jobs", mover.DefaultJobs, "copies to make at once")
+	f.addAccess(cmd)
 	os.Exit(cli.Run(cmd))
 }
 
 func run(ctx context.Context, f flags) error {
-	token := strings.TrimSpace(os.Getenv("TERRACE_TOKEN"))
 	switch {
 	case f.mds == "":
 		return report.BadInput("say where the mds is, as in --mds http://mds:7049")
@@ -53,10 +54,8 @@ func run(ctx context.Context, f flags) error {
 		return report.BadInput("--jobs must be from 1 to %d, not %d", job.MaxBatch, f.jobs)
 	case len(f.name) > 255:
 		return report.BadInput("--name is longer than 255 bytes")
-	case token == "":
-		return report.BadInput("set TERRACE_TOKEN to the contents of admin.token in the mds's data folder")
 	}
-	client, err := api.NewClient(f.mds, token)
+	client, err := f.client()
 	if err != nil {
 		return err
 	}
@@ -67,12 +66,12 @@ func run(ctx context.Context, f flags) error {
 		if _, _, err := net.SplitHostPort(f.listen); err != nil {
 			return report.BadInput("--listen: %w; write one such as 127.0.0.1:7051", err)
 		}
-		l, err := net.Listen("tcp", f.listen)
+		l, err := f.listener(log)
 		if err != nil {
 			return err
 		}
 		log.Info("status routes are up", "address", l.Addr().String())
-		group.Go(func() error { return api.Serve(ctx, l, api.MoverHandler(m, token), log) })
+		group.Go(func() error { return api.Serve(ctx, l, api.MoverHandler(m, client), log) })
 	}
 	log.Info("mover is running", "name", m.Status().Name, "mds", f.mds)
 	group.Go(func() error { return m.Run(ctx) })

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/export"
 )
@@ -19,8 +20,14 @@ type guardOnly struct{ api.MDS }
 func (guardOnly) VolumeAdmin() api.VolumeAdmin { return nil }
 func (guardOnly) Files() export.Source         { return nil }
 
+type twoTokens struct{ api.Tokens }
+
+func (twoTokens) Identify(token string) access.Role {
+	return map[string]access.Role{"right": access.Mover, "reader": access.ReadOnly}[token]
+}
+
 func TestScripts(t *testing.T) {
-	mds := httptest.NewServer(api.Handler(guardOnly{}, nil, "right"))
+	mds := httptest.NewServer(api.Handler(guardOnly{}, nil, api.Options{Tokens: twoTokens{}}))
 	t.Cleanup(mds.Close)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",

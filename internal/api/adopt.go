@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -24,13 +25,13 @@ type adoptionInput struct {
 }
 
 func adoptRoutes(api huma.API, a Adopter) {
-	route(api, "POST /v1/adoptions", "Adopt a source, or scan it again", func(ctx context.Context, in *body[report.AdoptRequest]) (report.Adoption, error) {
+	route(api, access.Admin, "POST /v1/adoptions", "Adopt a source, or scan it again", func(ctx context.Context, in *body[report.AdoptRequest]) (report.Adoption, error) {
 		return a.Adopt(ctx, in.Body)
 	})
-	route(api, "GET /v1/adoptions", "The adopted sources", func(context.Context, *none) ([]report.Adoption, error) {
+	route(api, access.ReadOnly, "GET /v1/adoptions", "The adopted sources", func(context.Context, *none) ([]report.Adoption, error) {
 		return a.Adoptions()
 	})
-	route(api, "GET /v1/adoption", "One source and its latest scan", func(ctx context.Context, in *adoptionInput) (report.Adoption, error) {
+	route(api, access.ReadOnly, "GET /v1/adoption", "One source and its latest scan", func(ctx context.Context, in *adoptionInput) (report.Adoption, error) {
 		return a.Adoption(ctx, in.Volume, in.Plan)
 	})
 }

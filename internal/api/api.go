@@ -5,9 +5,6 @@ package api
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -18,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/version"
@@ -30,23 +28,22 @@ type body[T any] struct{ Body T }
 
 type none struct{}
 
-// newAPI returns an API that has only /healthz and /openapi.json, and the handler that guards it.
-func newAPI(title, token string) (huma.API, http.Handler) {
+// newAPI returns an API that has only /healthz and /openapi.json, and its router.
+func newAPI(title string) (huma.API, *router) {
 	config := huma.DefaultConfig(title, version.String())
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"token": {}}}
 	mux := http.NewServeMux()
-	api := humago.New(mux, config)
+	rt := &router{Adapter: humago.NewAdapter(mux, ""), mux: mux, routes: map[string]*huma.Operation{}}
+	api := huma.NewAPI(config, rt)
 
 	type health struct {
 		Status string `json:"status"`
 	}
-	huma.Register(api, huma.Operation{
-		OperationID: "health", Method: http.MethodGet, Path: "/healthz", Summary: "Liveness", Security: []map[string][]string{{}},
-	}, func(context.Context, *none) (*body[health], error) { return &body[health]{health{"ok"}}, nil })
-	return api, guard(token, mux)
+	route(api, access.Public, "GET /healthz", "Liveness", func(context.Context, *none) (health, error) { return health{"ok"}, nil })
+	return api, rt
 }
 
 // schemaName keeps the movers' types apart from the reports of the same names.
@@ -61,27 +58,9 @@ func schemaName(t reflect.Type, hint string) string {
 	return name
 }
 
-// guard refuses a request without the token before any of its body is read.
-func guard(token string, next http.Handler) http.Handler {
-	want := sha256.Sum256([]byte(token)) // hashes have one length, so the comparison hides that too
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		got := sha256.Sum256([]byte(given))
-		valid := subtle.ConstantTimeCompare(got[:], want[:]) == 1 && given != "" && strings.EqualFold(scheme, "Bearer")
-		if valid || r.URL.Path == "/healthz" || r.URL.Path == "/openapi.json" {
-			next.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		w.Header().Set("Content-Type", "application/problem+json")
-		w.WriteHeader(http.StatusUnauthorized)
-		fmt.Fprintln(w, `{"title":"Unauthorized","status":401,"detail":"send the contents of admin.token as a bearer token"}`)
-	})
-}
-
-// route registers a handler for a pattern such as "GET /v1/status".
-func route[In, Out any](api huma.API, pattern, summary string, handle func(context.Context, *In) (Out, error)) {
-	huma.Register(api, operation(pattern, summary), func(ctx context.Context, in *In) (*body[Out], error) {
+// route registers a handler for a pattern such as "GET /v1/status", which needs at least a role.
+func route[In, Out any](api huma.API, least access.Role, pattern, summary string, handle func(context.Context, *In) (Out, error)) {
+	huma.Register(api, operation(least, pattern, summary), func(ctx context.Context, in *In) (*body[Out], error) {
 		out, err := handle(ctx, in)
 		if err != nil {
 			return nil, httpError(err)
@@ -90,13 +69,25 @@ func route[In, Out any](api huma.API, pattern, summary string, handle func(conte
 	})
 }
 
-func operation(pattern, summary string) huma.Operation {
+// plainRoute registers a handler that /openapi.json does not describe.
+func plainRoute(api huma.API, least access.Role, pattern string, handler http.Handler) {
+	api.Adapter().Handle(new(operation(least, pattern, "")), func(ctx huma.Context) {
+		r, w := humago.Unwrap(ctx)
+		handler.ServeHTTP(w, r)
+	})
+}
+
+func operation(least access.Role, pattern, summary string) huma.Operation {
 	const maxBody = 2 << 20 // above the limit on an objectives file, whose parser explains it better
 	method, path, _ := strings.Cut(pattern, " ")
-	return huma.Operation{
+	op := huma.Operation{
 		OperationID: strings.ToLower(method) + strings.ReplaceAll(strings.TrimPrefix(path, "/v1"), "/", "-"),
-		Method:      method, Path: path, Summary: summary, MaxBodyBytes: maxBody,
+		Method:      method, Path: path, Summary: summary, MaxBodyBytes: maxBody, Extensions: map[string]any{roleKey: least},
 	}
+	if least == access.Public {
+		op.Security = []map[string][]string{{}}
+	}
+	return op
 }
 
 func httpError(err error) error {
@@ -127,23 +118,4 @@ func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.
 	}
 	<-failed
 	return nil
-}
-
-// Mover is what a mover tells of itself.
-type Mover interface {
-	Status() report.MoverStatus
-	Jobs() []report.Job
-}
-
-// MoverHandler serves a mover's routes.
-func MoverHandler(m Mover, token string) http.Handler {
-	api, handler := newAPI("Terrace mover", token)
-	route(api, "GET /v1/status", "The mover's totals", func(context.Context, *none) (report.MoverStatus, error) {
-		return m.Status(), nil
-	})
-	route(api, "GET /v1/jobs", "Running and recent jobs", func(context.Context, *none) ([]report.Job, error) {
-		return m.Jobs(), nil
-	})
-	metricsRoute(api, func() (report.MoverStatus, error) { return m.Status(), nil }, moverMetrics)
-	return handler
 }

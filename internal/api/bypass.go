@@ -5,6 +5,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/bypass"
 )
 
@@ -14,7 +15,7 @@ type Voucher interface {
 }
 
 func bypassRoute(api huma.API, v Voucher) {
-	route(api, "POST /v1/work/vouch", "For movers: which object a direct client may open",
+	route(api, access.Mover, "POST /v1/work/vouch", "For movers: which object a direct client may open",
 		func(ctx context.Context, in *body[bypass.Question]) (bypass.Verdict, error) {
 			return v.Vouch(ctx, in.Body)
 		})

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
+	"github.com/terracefs/terrace/internal/certs"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/report"
 )
@@ -26,33 +27,41 @@ const quick = time.Minute
 // Client calls an mds. A mistake in the input comes back as a report.InputError.
 type Client struct {
 	base  string
-	token string
+	token *access.Credential
 	http  *http.Client
 }
 
 var _ job.Coordinator = (*Client)(nil)
 
-// NewClient takes a URL or a HOST:PORT.
-func NewClient(address, token string) (*Client, error) {
-	base := address
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
+// Connect returns a client of the mds at a URL or a HOST:PORT. It sends nothing yet.
+func Connect(address string, token *access.Credential, trust certs.Trust) (*Client, error) {
+	if err := trust.Check(); err != nil {
+		return nil, report.InputError{Err: err}
 	}
-	u, err := url.Parse(base)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "" || u.User != nil {
-		return nil, report.BadInput("%q is not the address of an mds; write one such as http://mds:7049", address)
-	}
-	if token = strings.TrimSpace(token); strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, report.BadInput("the token has a character that no token has; copy it from admin.token")
-	}
-	// No proxy and no redirect, so that the token goes to the mds alone.
-	return &Client{strings.TrimRight(base, "/"), token, &http.Client{
-		Transport: &http.Transport{
-			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-			MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
-		},
+	c := &Client{token: token, http: &http.Client{
+		Transport: Transport(trust),
+		// The token goes to the mds alone.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	}}
+	return c.At(address)
+}
+
+// NewClient is Connect with a fixed token and the system's authorities.
+func NewClient(address, token string) (*Client, error) {
+	credential, err := access.Fixed(token)
+	if err != nil {
+		return nil, err
+	}
+	return Connect(address, credential, certs.Trust{})
+}
+
+// At returns a client like this one, of another server.
+func (c *Client) At(address string) (_ *Client, err error) {
+	other := *c
+	if other.base, err = baseURL(address); err != nil {
+		return nil, err
+	}
+	return &other, nil
 }
 
 // request is one call. Its pattern is such as "GET /v1/status".
@@ -74,12 +83,26 @@ func (c *Client) send(ctx context.Context, r request) (io.ReadCloser, error) {
 }
 
 func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
+	token := c.token.Token()
+	resp, err := c.try(ctx, r, token)
+	if errors.Is(err, job.ErrDenied) { // nothing was done, so the request may be repeated
+		if other := c.token.Instead(token); other != "" {
+			resp, err = c.try(ctx, r, other)
+		}
+	}
+	if errors.Is(err, job.ErrDenied) && c.token.Renewable() {
+		return nil, errors.New(err.Error()) // no longer for good, so that a mover waits for a new token
+	}
+	return resp, err
+}
+
+func (c *Client) try(ctx context.Context, r request, token string) (*http.Response, error) {
 	method, path, _ := strings.Cut(r.pattern, " ")
 	req, err := http.NewRequestWithContext(ctx, method, c.base+path+"?"+r.query.Encode(), bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Authorization", "Bearer "+c.token)
+	req.Header.Set("Authorization", "Bearer "+token)
 	if r.contentType != "" {
 		req.Header.Set("Content-Type", r.contentType)
 	}
@@ -90,6 +113,7 @@ func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 		return nil, err
 	}
 	if resp.StatusCode == http.StatusOK {
+		c.token.Accepted(token)
 		return resp, nil
 	}
 	defer resp.Body.Close()
@@ -98,14 +122,19 @@ func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 
 func (c *Client) explain(resp *http.Response) error {
 	var problem huma.ErrorModel
-	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&problem) // without one, the status speaks
+	answer, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	_ = json.Unmarshal(answer, &problem) // without one, the status speaks
 	text := problem.Detail
 	for _, detail := range problem.Errors {
 		text += fmt.Sprintf("; %s: %s", detail.Location, detail.Message)
 	}
 	switch code := resp.StatusCode; {
 	case code == http.StatusUnauthorized:
-		return fmt.Errorf("%s: %w; use the admin.token in its data folder", c.base, job.ErrDenied)
+		return fmt.Errorf("%s: %w; its data folder has the present admin.token, read-only.token and mover.token", c.base, job.ErrDenied)
+	case code == http.StatusForbidden && text != "":
+		return fmt.Errorf("%s: %w: %s", c.base, job.ErrDenied, text)
+	case code == http.StatusBadRequest && bytes.HasPrefix(answer, []byte(wantsTLS)):
+		return c.errWantsTLS()
 	case code == http.StatusRequestHeaderFieldsTooLarge:
 		return report.BadInput("the path is too long")
 	case text == "":

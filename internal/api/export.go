@@ -11,6 +11,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/export"
 	"github.com/terracefs/terrace/internal/report"
 )
@@ -37,19 +38,19 @@ type bytesInput struct {
 }
 
 func exportRoutes(api huma.API, from export.Source) {
-	route(api, "GET /v1/export/find", "For export: the file at a path", func(ctx context.Context, in *PathInput) (report.Node, error) {
+	route(api, access.Admin, "GET /v1/export/find", "For export: the file at a path", func(ctx context.Context, in *PathInput) (report.Node, error) {
 		return from.Find(ctx, in.Path)
 	})
-	route(api, "GET /v1/export/node", "For export: a file as it is now", func(ctx context.Context, in *NodeInput) (report.Node, error) {
+	route(api, access.Admin, "GET /v1/export/node", "For export: a file as it is now", func(ctx context.Context, in *NodeInput) (report.Node, error) {
 		return from.Node(ctx, in.ID)
 	})
-	route(api, "GET /v1/export/entries", "For export: a folder's next entries", func(ctx context.Context, in *entriesInput) ([]report.Node, error) {
+	route(api, access.Admin, "GET /v1/export/entries", "For export: a folder's next entries", func(ctx context.Context, in *entriesInput) ([]report.Node, error) {
 		return from.Entries(ctx, in.ID, in.After)
 	})
-	route(api, "GET /v1/export/skipped", "For export: what scans have left out", func(ctx context.Context, in *PathInput) ([]report.Failure, error) {
+	route(api, access.Admin, "GET /v1/export/skipped", "For export: what scans have left out", func(ctx context.Context, in *PathInput) ([]report.Failure, error) {
 		return from.Skipped(ctx, in.Path)
 	})
-	huma.Register(api, operation("GET /v1/export/bytes", "For export: one copy of a file"), func(_ context.Context, in *bytesInput) (*huma.StreamResponse, error) {
+	huma.Register(api, operation(access.Admin, "GET /v1/export/bytes", "For export: one copy of a file"), func(_ context.Context, in *bytesInput) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
 			ctx.SetHeader("Content-Type", "application/octet-stream")
 			ctx.SetHeader("Trailer", outcomeTrailer)

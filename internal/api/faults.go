@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -40,28 +41,28 @@ type recoverInput struct {
 
 func faultRoutes(api huma.API, k Keeper) {
 	volumeRoutes(api, k.VolumeAdmin())
-	route(api, "POST /v1/check", "Verify the metadata, and the volumes against it", func(ctx context.Context, _ *none) (report.Check, error) {
+	route(api, access.Admin, "POST /v1/check", "Verify the metadata, and the volumes against it", func(ctx context.Context, _ *none) (report.Check, error) {
 		return k.Check(ctx)
 	})
-	route(api, "POST /v1/scrub", "Verify checksums", func(ctx context.Context, in *scrubInput) (report.Scrub, error) {
+	route(api, access.Admin, "POST /v1/scrub", "Verify checksums", func(ctx context.Context, in *scrubInput) (report.Scrub, error) {
 		return k.Scrub(ctx, in.Path)
 	})
-	route(api, "POST /v1/volumes/lost", "Declare volumes lost", func(ctx context.Context, in *lostInput) (report.Loss, error) {
+	route(api, access.Admin, "POST /v1/volumes/lost", "Declare volumes lost", func(ctx context.Context, in *lostInput) (report.Loss, error) {
 		return k.Lose(ctx, in.Selector, in.Force)
 	})
-	route(api, "GET /v1/volumes/aside", "The objects that a restore set aside", func(context.Context, *none) ([]report.Aside, error) {
+	route(api, access.ReadOnly, "GET /v1/volumes/aside", "The objects that a restore set aside", func(context.Context, *none) ([]report.Aside, error) {
 		return k.Aside()
 	})
-	route(api, "GET /v1/recover", "What can be brought back", func(ctx context.Context, in *PathInput) (report.Recovery, error) {
+	route(api, access.ReadOnly, "GET /v1/recover", "What can be brought back", func(ctx context.Context, in *PathInput) (report.Recovery, error) {
 		return k.Recoverable(ctx, in.Path)
 	})
-	route(api, "POST /v1/recover", "Bring back last safe versions", func(ctx context.Context, in *recoverInput) (report.Recovery, error) {
+	route(api, access.Admin, "POST /v1/recover", "Bring back last safe versions", func(ctx context.Context, in *recoverInput) (report.Recovery, error) {
 		return k.Recover(ctx, in.Path, in.Force)
 	})
-	route(api, "POST /v1/backup", "Back up the metadata to its volume", func(ctx context.Context, _ *none) (report.Backup, error) {
+	route(api, access.Admin, "POST /v1/backup", "Back up the metadata to its volume", func(ctx context.Context, _ *none) (report.Backup, error) {
 		return k.Backup(ctx)
 	})
-	huma.Register(api, operation("GET /v1/backup", "Download a backup"), func(context.Context, *none) (*huma.StreamResponse, error) {
+	huma.Register(api, operation(access.Admin, "GET /v1/backup", "Download a backup"), func(context.Context, *none) (*huma.StreamResponse, error) {
 		archive, err := k.Snapshot()
 		if err != nil {
 			return nil, httpError(err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/export"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/report"
@@ -57,9 +58,17 @@ type reportOutput struct {
 	Verdict job.Verdict `json:"verdict" enum:"committed,refused,unknown"`
 }
 
+// Options configures Handler.
+type Options struct {
+	Tokens Tokens
+	// Relay, unless it is nil, comes between the check of the caller's role and the routes.
+	Relay func(routes http.Handler) http.Handler
+}
+
 // Handler serves the routes of the mds.
-func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
-	api, handler := newAPI("Terrace", token)
+func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
+	api, rt := newAPI("Terrace")
+	tokenRoutes(api, opts.Tokens)
 	statusRoutes(api, mds)
 	metricsRoute(api, mds.Status, mdsMetrics)
 	objectiveRoutes(api, mds)
@@ -69,67 +78,67 @@ func Handler(mds MDS, movers job.Coordinator, token string) http.Handler {
 	faultRoutes(api, mds)
 	adoptRoutes(api, mds)
 	exportRoutes(api, mds.Files())
-	return handler
+	return rt.handler(opts)
 }
 
 func statusRoutes(api huma.API, mds MDS) {
-	route(api, "GET /v1/status", "The state of the cluster", func(context.Context, *none) (report.Status, error) {
+	route(api, access.ReadOnly, "GET /v1/status", "The state of the cluster", func(context.Context, *none) (report.Status, error) {
 		return mds.Status()
 	})
-	route(api, "GET /v1/volumes", "The volumes", func(context.Context, *none) ([]report.Volume, error) {
+	route(api, access.ReadOnly, "GET /v1/volumes", "The volumes", func(context.Context, *none) ([]report.Volume, error) {
 		status, err := mds.Status()
 		return status.Volumes, err
 	})
-	route(api, "GET /v1/movers", "The movers", func(context.Context, *none) ([]report.Mover, error) {
+	route(api, access.ReadOnly, "GET /v1/movers", "The movers", func(context.Context, *none) ([]report.Mover, error) {
 		status, err := mds.Status()
 		return status.Movers, err
 	})
-	route(api, "GET /v1/shares", "The names of the shares", func(context.Context, *none) ([]string, error) {
+	route(api, access.ReadOnly, "GET /v1/shares", "The names of the shares", func(context.Context, *none) ([]string, error) {
 		return mds.Shares()
 	})
-	route(api, "GET /v1/jobs", "The copies that are being made, and the next", func(context.Context, *none) ([]report.Job, error) {
+	route(api, access.ReadOnly, "GET /v1/jobs", "The copies that are being made, and the next", func(context.Context, *none) ([]report.Job, error) {
 		return mds.Jobs(), nil
 	})
 }
 
 func objectiveRoutes(api huma.API, mds MDS) {
-	route(api, "GET /v1/objectives", "The objectives in force", func(context.Context, *none) (report.Objectives, error) {
+	route(api, access.ReadOnly, "GET /v1/objectives", "The objectives in force", func(context.Context, *none) (report.Objectives, error) {
 		return mds.Objectives()
 	})
-	route(api, "PUT /v1/objectives", "Replace all objectives", func(_ context.Context, in *applyInput) (report.Objectives, error) {
+	route(api, access.Admin, "PUT /v1/objectives", "Replace all objectives", func(_ context.Context, in *applyInput) (report.Objectives, error) {
 		return mds.Apply(in.Filename, in.RawBody)
 	})
-	route(api, "POST /v1/plan", "What objectives would move", func(ctx context.Context, in *applyInput) (report.Plan, error) {
+	route(api, access.ReadOnly, "POST /v1/plan", "What objectives would move", func(ctx context.Context, in *applyInput) (report.Plan, error) {
 		return mds.Plan(ctx, in.Filename, in.RawBody)
 	})
-	route(api, "GET /v1/explain", "What the objectives make of a path", func(ctx context.Context, in *PathInput) (report.Explanation, error) {
+	route(api, access.ReadOnly, "GET /v1/explain", "What the objectives make of a path", func(ctx context.Context, in *PathInput) (report.Explanation, error) {
 		return mds.Explain(ctx, in.Path)
 	})
-	route(api, "PATCH /v1/tags", "Set and remove tags", func(ctx context.Context, in *tagInput) (report.Tags, error) {
+	route(api, access.Admin, "PATCH /v1/tags", "Set and remove tags", func(ctx context.Context, in *tagInput) (report.Tags, error) {
 		return mds.Tag(ctx, in.Path, in.Body)
 	})
-	route(api, "DELETE /v1/recover", "Give up deleted sets", func(ctx context.Context, in *PathInput) (report.Recovery, error) {
+	route(api, access.Admin, "DELETE /v1/recover", "Give up deleted sets", func(ctx context.Context, in *PathInput) (report.Recovery, error) {
 		return mds.Discard(ctx, in.Path)
 	})
-	route(api, "GET /v1/where", "A file's copies, or a folder's totals", func(ctx context.Context, in *PathInput) (report.Where, error) {
+	route(api, access.ReadOnly, "GET /v1/where", "A file's copies, or a folder's totals", func(ctx context.Context, in *PathInput) (report.Where, error) {
 		return mds.Where(ctx, in.Path)
 	})
-	route(api, "GET /v1/wait", "Wait until a path is aligned or safe", func(ctx context.Context, in *waitInput) (report.Wait, error) {
+	route(api, access.ReadOnly, "GET /v1/wait", "Wait until a path is aligned or safe", func(ctx context.Context, in *waitInput) (report.Wait, error) {
 		return mds.Wait(ctx, in.Path, in.Safe, time.Duration(in.Patience)*time.Millisecond)
 	})
 }
 
 func moverRoutes(api huma.API, c job.Coordinator) {
-	route(api, "GET /v1/work/volumes", "For movers: how to open each volume", func(ctx context.Context, _ *none) ([]job.Volume, error) {
+	route(api, access.Mover, "GET /v1/work/volumes", "For movers: how to open each volume", func(ctx context.Context, _ *none) ([]job.Volume, error) {
 		return c.Volumes(ctx)
 	})
-	route(api, "POST /v1/work/lease", "For movers: wait for jobs", func(ctx context.Context, in *body[job.Request]) (job.Grant, error) {
+	route(api, access.Mover, "POST /v1/work/lease", "For movers: wait for jobs", func(ctx context.Context, in *body[job.Request]) (job.Grant, error) {
 		return c.Lease(ctx, in.Body)
 	})
-	route(api, "POST /v1/work/heartbeat", "For movers: renew leases", func(ctx context.Context, in *body[job.Heartbeat]) (job.Orders, error) {
+	route(api, access.Mover, "POST /v1/work/heartbeat", "For movers: renew leases", func(ctx context.Context, in *body[job.Heartbeat]) (job.Orders, error) {
 		return c.Heartbeat(ctx, in.Body)
 	})
-	route(api, "POST /v1/work/report", "For movers: end a job", func(ctx context.Context, in *body[job.Result]) (reportOutput, error) {
+	route(api, access.Mover, "POST /v1/work/report", "For movers: end a job", func(ctx context.Context, in *body[job.Result]) (reportOutput, error) {
 		verdict, err := c.Report(ctx, in.Body)
 		return reportOutput{verdict}, err
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -42,8 +43,7 @@ func (all samples) Collect(out chan<- prometheus.Metric) {
 
 // metricsRoute serves a status in Prometheus's formats, with the figures of the process itself.
 func metricsRoute[Status any](api huma.API, status func() (Status, error), describe func(Status) samples) {
-	op := operation("GET /metrics", "The status, for Prometheus")
-	op.OperationID = "get-metrics"
+	op := operation(access.ReadOnly, "GET /metrics", "The status, for Prometheus")
 	huma.Register(api, op, func(context.Context, *none) (*huma.StreamResponse, error) {
 		now, err := status()
 		if err != nil {

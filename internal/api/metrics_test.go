@@ -1,11 +1,13 @@
 package api
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -28,9 +30,16 @@ func (fixedMDS) Status() (report.Status, error) {
 }
 
 func TestMetricsAndProgress(t *testing.T) {
-	api, mds := newAPI("Terrace", "secret")
+	api, rt := newAPI("Terrace")
 	metricsRoute(api, fixedMDS{}.Status, mdsMetrics)
-	mover := MoverHandler(fixedMover{}, "secret")
+	mds := rt.guard(func(_ context.Context, token string) (access.Role, error) {
+		return map[string]access.Role{"secret": access.ReadOnly}[token], nil
+	}, rt.mux)
+	client, err := NewClient("127.0.0.1:1", "secret")
+	if err != nil {
+		t.Fatal(err)
+	}
+	mover := MoverHandler(fixedMover{}, client)
 	for _, c := range []struct {
 		handler           http.Handler
 		path, token, want string

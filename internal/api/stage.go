@@ -6,6 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -22,16 +23,16 @@ type stagingInput struct {
 }
 
 func stageRoutes(api huma.API, s Stager) {
-	route(api, "POST /v1/stagings", "Keep a path on some volumes for a job", func(ctx context.Context, in *body[report.StageRequest]) (report.Staging, error) {
+	route(api, access.Admin, "POST /v1/stagings", "Keep a path on some volumes for a job", func(ctx context.Context, in *body[report.StageRequest]) (report.Staging, error) {
 		return s.Stage(ctx, in.Body)
 	})
-	route(api, "GET /v1/stagings", "The stagings in force", func(context.Context, *none) ([]report.Staging, error) {
+	route(api, access.ReadOnly, "GET /v1/stagings", "The stagings in force", func(context.Context, *none) ([]report.Staging, error) {
 		return s.Stagings(), nil
 	})
-	route(api, "GET /v1/stagings/progress", "How far a staging has got", func(ctx context.Context, in *stagingInput) (report.Staged, error) {
+	route(api, access.ReadOnly, "GET /v1/stagings/progress", "How far a staging has got", func(ctx context.Context, in *stagingInput) (report.Staged, error) {
 		return s.Staged(ctx, in.Name)
 	})
-	route(api, "DELETE /v1/stagings", "End a staging", func(_ context.Context, in *stagingInput) ([]report.Staging, error) {
+	route(api, access.Admin, "DELETE /v1/stagings", "End a staging", func(_ context.Context, in *stagingInput) ([]report.Staging, error) {
 		return s.Release(in.Name)
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/units"
@@ -38,32 +39,32 @@ type addInput struct {
 }
 
 func volumeRoutes(api huma.API, v VolumeAdmin) {
-	route(api, "POST /v1/volumes", "Add volumes", func(ctx context.Context, in *addInput) (report.Change, error) {
+	route(api, access.Admin, "POST /v1/volumes", "Add volumes", func(ctx context.Context, in *addInput) (report.Change, error) {
 		return v.Add(ctx, in.RawBody)
 	})
-	route(api, "DELETE /v1/volumes", "Remove volumes, unless a sole copy is there", func(ctx context.Context, in *SelectorInput) (report.Change, error) {
+	route(api, access.Admin, "DELETE /v1/volumes", "Remove volumes, unless a sole copy is there", func(ctx context.Context, in *SelectorInput) (report.Change, error) {
 		return v.Remove(ctx, in.Selector)
 	})
-	route(api, "POST /v1/volumes/replace", "Take in new disks under old names", func(ctx context.Context, in *SelectorInput) (report.Change, error) {
+	route(api, access.Admin, "POST /v1/volumes/replace", "Take in new disks under old names", func(ctx context.Context, in *SelectorInput) (report.Change, error) {
 		return v.Replace(ctx, in.Selector)
 	})
-	route(api, "POST /v1/volumes/resume", "End a pause or a drain", func(_ context.Context, in *SelectorInput) (report.Change, error) {
+	route(api, access.Admin, "POST /v1/volumes/resume", "End a pause or a drain", func(_ context.Context, in *SelectorInput) (report.Change, error) {
 		return v.Resume(in.Selector)
 	})
-	route(api, "POST /v1/volumes/pause", "Pause volumes", func(ctx context.Context, in *pauseInput) (report.Clearance, error) {
+	route(api, access.Admin, "POST /v1/volumes/pause", "Pause volumes", func(ctx context.Context, in *pauseInput) (report.Clearance, error) {
 		length, err := units.Duration(in.For)
 		if err != nil {
 			return report.Clearance{}, report.BadInput("the length of the pause: %w", err)
 		}
 		return v.Pause(ctx, in.Selector, length)
 	})
-	route(api, "GET /v1/volumes/pause", "What still depends on paused volumes", func(ctx context.Context, in *SelectorInput) (report.Clearance, error) {
+	route(api, access.ReadOnly, "GET /v1/volumes/pause", "What still depends on paused volumes", func(ctx context.Context, in *SelectorInput) (report.Clearance, error) {
 		return v.Clearance(ctx, in.Selector, fleet.Paused)
 	})
-	route(api, "POST /v1/volumes/drain", "Drain volumes", func(ctx context.Context, in *SelectorInput) (report.Clearance, error) {
+	route(api, access.Admin, "POST /v1/volumes/drain", "Drain volumes", func(ctx context.Context, in *SelectorInput) (report.Clearance, error) {
 		return v.Drain(ctx, in.Selector)
 	})
-	route(api, "GET /v1/volumes/drain", "What is left on draining volumes", func(ctx context.Context, in *SelectorInput) (report.Clearance, error) {
+	route(api, access.ReadOnly, "GET /v1/volumes/drain", "What is left on draining volumes", func(ctx context.Context, in *SelectorInput) (report.Clearance, error) {
 		return v.Clearance(ctx, in.Selector, fleet.Drained)
 	})
 }

@@ -75,7 +75,12 @@ type NFS3 struct{ Listen string }
 type IDRange struct{ First, Last uint32 }
 
 // API configures the REST server.
-type API struct{ Listen string }
+type API struct {
+	Listen string
+	TLS
+	// CAFile holds the authorities that commands and other servers believe, in place of the system's.
+	CAFile string
+}
 
 // Mover configures the mover inside the mds.
 type Mover struct {
@@ -172,7 +177,7 @@ func stateDir() (string, error) {
 	return filepath.Abs(filepath.Join(home, ".local", "state", "terrace"))
 }
 
-// TokenPath returns the file that holds the API's token, which all groups have in common.
+// TokenPath returns the file that holds the admin's token, in the folder that all groups have in common.
 func (c *Config) TokenPath() string { return filepath.Join(cmp.Or(c.top, c.Data), "admin.token") }
 
 // APIURL returns where a command on this machine finds the API.
@@ -185,5 +190,5 @@ func (c *Config) APIURL() string {
 		// Go listens on both families for either wildcard, and IPv4 loopback is always there.
 		address = net.JoinHostPort("127.0.0.1", port)
 	}
-	return (&url.URL{Scheme: "http", Host: address}).String()
+	return (&url.URL{Scheme: c.API.Scheme(), Host: address}).String()
 }

@@ -79,7 +79,7 @@ func (p *parser) keys() yamlfile.Keys {
 			"delegate_times": yamlfile.Into(&c.NFS.DelegateTimes, yamlfile.Bool),
 		}),
 		"nfs3": section(yamlfile.Keys{"listen": p.listen(&c.NFS3.Listen, nfs3Port)}, "listen"),
-		"api":  section(yamlfile.Keys{"listen": p.listen(&c.API.Listen, apiPort)}),
+		"api":  p.api,
 		"s3":   p.s3,
 		"mover": section(yamlfile.Keys{
 			"enabled": yamlfile.Into(&c.Mover.Enabled, yamlfile.Bool),

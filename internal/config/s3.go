@@ -21,7 +21,8 @@ const (
 // S3 configures the S3 gateway. It is off if Listen is empty.
 type S3 struct {
 	Listen string
-	Keys   []S3Key
+	TLS
+	Keys []S3Key
 }
 
 // S3Key is an access key, and the user for whom it acts.
@@ -49,7 +50,7 @@ func (k S3Key) Secret() (string, error) {
 func (p *parser) s3(n *yamlfile.Node) {
 	s := &p.config.S3
 	s.Listen = "127.0.0.1:" + s3Port
-	n.Fields(yamlfile.Keys{"listen": p.listen(&s.Listen, s3Port), "keys": each(p.s3Key)}, "keys")
+	p.withTLS(n, &s.TLS, yamlfile.Keys{"listen": p.listen(&s.Listen, s3Port), "keys": each(p.s3Key)}, "keys")
 }
 
 func (p *parser) s3Key(n *yamlfile.Node) {

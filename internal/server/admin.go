@@ -36,6 +36,7 @@ func (s *Server) Status() (report.Status, error) {
 	s.describeChores(&status)
 	status.Warnings = append(status.Warnings, s.adopter.Warnings()...)
 	status.Warnings = append(status.Warnings, s.storeWarnings()...)
+	status.Warnings = append(status.Warnings, s.certificateWarnings()...)
 	return status, err
 }
 

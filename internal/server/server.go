@@ -13,10 +13,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/adopt"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/backup"
+	"github.com/terracefs/terrace/internal/certs"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/kv"
@@ -66,7 +68,8 @@ type Server struct {
 	// NFSAddr and APIAddr are where it listens.
 	NFSAddr, APIAddr net.Addr
 	NFS3Addr         net.Addr // nil if that gateway is off
-	Token            string
+	// Token is the admin's, as it was at the start.
+	Token string
 	// S3 and S3Addr are nil unless the gateway is configured.
 	S3     *s3gateway.Gateway
 	S3Addr net.Addr
@@ -78,6 +81,9 @@ type Server struct {
 	shared *metastore.Shared // nil unless the metadata is in PostgreSQL
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
+
+	tokens          *access.Keyring
+	apiCert, s3Cert *certs.Pair
 
 	adopter *adopt.Adopter
 	chores  []*chore
@@ -141,6 +147,9 @@ func (s *Server) start() (err error) {
 		return err
 	}
 	s.closers = append(s.closers, lock.Close)
+	if err := s.loadCertificates(); err != nil { // a standby should not learn of a bad one at its takeover
+		return err
+	}
 	if err := s.awaitOwnership(); err != nil {
 		return err
 	}
@@ -162,7 +171,7 @@ func (s *Server) start() (err error) {
 		return err
 	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
-	for _, step := range []func() error{s.openNamespace, s.succeed, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
+	for _, step := range []func() error{s.openNamespace, s.succeed, s.openTokens, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -183,8 +192,10 @@ func (s *Server) start() (err error) {
 	}
 	s.startAdopter()
 	startS3()
-	handler := api.Handler(s, s.Engine, s.Token)
-	s.run("api", func(ctx context.Context) error { return api.Serve(ctx, apiListener, handler, s.log) })
+	handler := api.Handler(s, s.Engine, s.apiOptions())
+	s.run("api", func(ctx context.Context) error {
+		return api.Serve(ctx, s.apiCert.Listener(apiListener), handler, s.log)
+	})
 	return nil
 }
 
@@ -213,8 +224,7 @@ func (s *Server) openNamespace() error {
 		}
 		s.shares[c.Name] = share.ID
 	}
-	s.Token, err = datadir.Token(s.config.TokenPath())
-	return err
+	return nil
 }
 
 func (s *Server) owners() tiers.OwnerRange {

@@ -215,10 +215,10 @@ func TestMoverOverRESTRidesOutARestart(t *testing.T) {
 	if status, err := c.client.Status(t.Context()); err != nil || fmt.Sprint(status.Movers[0].Name, status.Movers[0].LocalVolumes) != "m1[gpu1]" {
 		t.Errorf("status: %+v, %v", status, err)
 	}
-	routes := httptest.NewServer(api.MoverHandler(m, "secret"))
+	routes := httptest.NewServer(api.MoverHandler(m, c.client))
 	defer routes.Close()
 	for path, want := range map[string]string{"/v1/status": `"bytes_moved":5`, "/v1/jobs": `"path":"/ai/a","from":"gpu1","to":"nas"`} {
-		if _, text := send(t, "GET", routes.URL+path, "secret", ""); !strings.Contains(text, want) {
+		if _, text := send(t, "GET", routes.URL+path, c.mds.Token, ""); !strings.Contains(text, want) {
 			t.Errorf("%s: %s", path, text)
 		}
 	}

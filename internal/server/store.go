@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 
-	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/postgres"
@@ -69,7 +67,7 @@ func (s *Server) succeed() error {
 	}
 	// If this fails, the next owner only takes more care.
 	s.onClose(func() { _ = s.Namespace.SetSetting(ownerSetting, nil) })
-	return s.shareToken()
+	return nil
 }
 
 // taintProxied has the files that were written through the last owner go on in fresh objects. It may only
@@ -98,22 +96,15 @@ func (s *Server) taintProxied() error {
 	return nil
 }
 
-// shareToken takes on the token of main's first owner, which movers, commands and the other groups have.
-func (s *Server) shareToken() (err error) {
-	token := s.shared.Main.Token
-	if token == "" {
-		if err = s.shared.Seat.Join(s.Namespace.Cluster()); err == nil {
-			token, err = s.shared.Seat.Token(s.Token)
-		}
+// shareSecret returns the secret of main's first owner, which all servers have.
+func (s *Server) shareSecret(offered string) (string, error) {
+	if secret := s.shared.Main.Token; secret != "" {
+		return secret, nil
 	}
-	if err != nil || token == s.Token {
-		return err
+	if err := s.shared.Seat.Join(s.Namespace.Cluster()); err != nil {
+		return "", err
 	}
-	s.Token = token
-	return datadir.WriteFile(s.config.TokenPath(), func(f *os.File) error {
-		_, err := fmt.Fprintln(f, token)
-		return err
-	})
+	return s.shared.Seat.Token(offered)
 }
 
 // DatabaseCalls counts the calls to PostgreSQL.

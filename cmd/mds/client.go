@@ -1,0 +1,43 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/terracefs/terrace/internal/access"
+	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/certs"
+)
+
+// client needs the configuration only for what the environment does not say.
+func (a *app) client() (*api.Client, error) {
+	address, trust := os.Getenv("TERRACE_API"), certs.Trust{CAFile: os.Getenv("TERRACE_CA_FILE")}
+	token, err := access.FromEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	c, err := a.config()
+	switch {
+	case err != nil && address != "" && token != nil:
+		return api.Connect(address, token, trust)
+	case err != nil:
+		return nil, err
+	}
+	trust.CAFile = cmp.Or(trust.CAFile, c.API.CAFile)
+	if address == "" {
+		address, trust.Name = c.APIURL(), certs.NameIn(c.API.CertFile)
+	}
+	if token == nil {
+		token, err = access.FromFile(c.TokenPath())
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w; `mds serve` with this configuration writes it, at its start and on SIGHUP; or set TERRACE_TOKEN_FILE", err)
+	case err != nil:
+		return nil, fmt.Errorf("%w; run this as the mds's user, or set TERRACE_TOKEN_FILE", err)
+	}
+	return api.Connect(address, token, trust)
+}
