@@ -152,6 +152,7 @@ func (s semantics) outsider(t *testing.T) {
 
 func (s semantics) layoutReports(t *testing.T) {
 	p, data := s.in(t, "reports"), noise(1, 77777)
+	size, wrote, read := int64(len(data)), s.Traffic(t, "gpu1").Written, s.Traffic(t, "gpu2").Read
 	p.a.put(t, "f", data)
 	s.Guest(2).Run(t, "echo 1 >/sys/module/nfsv4/parameters/layoutstats_timer")
 	f, before := p.b.open(t, "f", unix.O_RDONLY|unix.O_DIRECT), p.b.counters(t)
@@ -163,6 +164,13 @@ func (s semantics) layoutReports(t *testing.T) {
 		sameBytes(t, "the file", must(f.Read(0, mib))(t), data)
 		return accepted("LAYOUTSTATS")
 	})
+	// The write is told with the layout's return, and the reads by LAYOUTSTATS, since the file is still open.
+	testenv.Eventually(t, "the mds to count the bytes", func() bool {
+		return s.Traffic(t, "gpu1").Written.Local >= wrote.Local+size && s.Traffic(t, "gpu2").Read.Remote >= read.Remote+size
+	})
+	if now := s.Traffic(t, "gpu1").Written; now != (cluster.Ways{Local: wrote.Local + size, Remote: wrote.Remote, MDS: wrote.MDS}) {
+		t.Errorf("%d bytes took gpu1's writes from %+v to %+v", size, wrote, now)
+	}
 	s.Guest(2).Run(t, "echo 0 >/sys/module/nfsv4/parameters/layoutstats_timer")
 	succeeds(t, f.Close())
 

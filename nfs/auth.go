@@ -90,7 +90,7 @@ func squash(cred namespace.Cred) namespace.Cred {
 func (c *compound) cred() namespace.Cred { return c.access.cred }
 
 func (c *compound) actor() data.Actor {
-	return data.Actor{Client: c.client, Host: c.client.Host(), Cred: c.cred()}
+	return data.Actor{Client: c.client, Host: c.client.Host(), From: c.peer().Addr(), Cred: c.cred()}
 }
 
 func (c *compound) principal() state.Principal {

@@ -147,10 +147,12 @@ func (c *compound) layoutReturn() error {
 	var sid nfs4.StateID
 	var whole bool
 	var faults []deviceError
+	var body *xdr.Reader
 	if scope == nfs4.LayoutsOfFile {
 		whole = c.r.Uint64() == 0
 		whole = c.r.Uint64() == nfs4.ToEnd && whole
-		sid, faults = c.readStateID(), readReturnErrors(xdr.NewReader(c.r.Opaque(rpc.MaxRecord)))
+		sid, body = c.readStateID(), xdr.NewReader(c.r.Opaque(rpc.MaxRecord))
+		faults = readReturnErrors(body)
 	}
 	id, err := c.file()
 	if scope == nfs4.LayoutsAll {
@@ -168,6 +170,7 @@ func (c *compound) layoutReturn() error {
 	case reclaim || sid == nfs4.AnonymousStateID: // a layout from before the restart (RFC 9737)
 		err = c.state.Admit(c.client, true)
 	default:
+		c.countIO(id, sid, readReturnProgress(body)...)
 		if remaining, err = c.state.ReturnLayout(c.client, id, sid, mode, whole); err == nil {
 			c.report(id, faults, true)
 		}
@@ -195,8 +198,8 @@ func (c *compound) layoutError() error {
 // layoutStats hears how much a layout has been used (RFC 7862, section 15.7).
 func (c *compound) layoutStats() error {
 	c.r.Fixed(16) // the range
-	sid := c.readStateID()
-	c.r.Fixed(32 + deviceIDSize + 4) // reads, writes, the device and the layout type
+	sid, totals := c.readStateID(), readProgress(c.r)
+	c.r.Uint32() // the layout type
 	c.r.Opaque(rpc.MaxRecord)
 	id, err := c.file()
 	if err == nil {
@@ -204,6 +207,7 @@ func (c *compound) layoutStats() error {
 	}
 	if err == nil {
 		c.used(id)
+		c.countIO(id, sid, totals)
 	}
 	return err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/terracefs/terrace/internal/rpc"
+	"github.com/terracefs/terrace/internal/traffic"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs/internal/data"
 	"github.com/terracefs/terrace/nfs/internal/later"
@@ -90,6 +91,8 @@ type Server struct {
 	shunned   shunned
 	words     *statusWords
 	gateway   *gateway
+	traffic   *traffic.Meter
+	callers   callers
 
 	nextPages     chan nextPage
 	volumeChanges atomic.Uint64
@@ -104,11 +107,11 @@ func New(opts Options) (*Server, error) {
 	s := &Server{
 		opts: opts, ns: opts.Namespace, shares: make(map[namespace.ShareID]*Share), referrals: make(map[namespace.ShareID]*Share),
 		cluster: uint32(xxh3.HashString(opts.Namespace.Cluster())), words: newStatusWords(opts.Steward),
-		nextPages: make(chan nextPage, aheadQueue),
+		nextPages: make(chan nextPage, aheadQueue), traffic: traffic.New(),
 	}
 	contents := data.Options{
 		Namespace: s.ns, Volumes: opts.Volumes, Place: opts.Placer.Place, Owners: opts.Owners, Log: opts.Log,
-		Tick: opts.Tick, Settle: opts.Settle, MaxFiles: make(map[namespace.ShareID]int64),
+		Tick: opts.Tick, Settle: opts.Settle, MaxFiles: make(map[namespace.ShareID]int64), Carried: s.carried,
 	}
 	for _, share := range opts.Shares {
 		if share.absent() {

@@ -16,6 +16,7 @@ import (
 // MDS is what admins can ask of the mds. A path starts with its share.
 type MDS interface {
 	Adopter
+	Browser
 	Keeper
 	Stager
 	Voucher
@@ -77,6 +78,7 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	bypassRoute(api, mds)
 	faultRoutes(api, mds)
 	adoptRoutes(api, mds)
+	browserRoutes(api, mds)
 	exportRoutes(api, mds.Files())
 	return rt.handler(opts)
 }

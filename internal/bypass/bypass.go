@@ -18,6 +18,8 @@ import (
 const (
 	// OwnerPrefix begins the owner string of a client that can use layouts on folder volumes.
 	OwnerPrefix = "terrace-client "
+	// ReportEvery is how often such a client tells the mds how much it has read and written.
+	ReportEvery = 10 * time.Second
 	// Network is the kind of socket. A connection carries requests and answers by turns, until either end closes it.
 	Network = "unixpacket"
 	// MaxMessage bounds both.

@@ -30,6 +30,8 @@ type Options struct {
 	Bypass bool
 	// Renew is how often the lease is renewed; by default, three times in each.
 	Renew time.Duration
+	// ReportEvery is how often the mds is told of the I/O under layouts. If zero, only when they are returned.
+	ReportEvery time.Duration
 	// NoDelegations declines delegations.
 	NoDelegations bool
 	// Patience bounds the wait for a server that is away or says to try later. Zero is no bound.
@@ -60,6 +62,8 @@ type Client struct {
 	files   map[*File]bool
 	nodes   map[Handle]*node
 	servers map[DeviceID]DataServer
+	// unreported has the files whose I/O is worth a LAYOUTSTATS.
+	unreported map[*node]bool
 }
 
 // Mount connects to a server, waiting for it until ctx ends. It does not follow a *Referral.
@@ -67,6 +71,7 @@ func Mount(ctx context.Context, opts Options) (*Client, error) {
 	c := &Client{
 		opts: opts, recovering: make(chan struct{}, 1),
 		files: make(map[*File]bool), nodes: make(map[Handle]*node), servers: make(map[DeviceID]DataServer),
+		unreported: make(map[*node]bool),
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.opts.Verifier = cmp.Or(opts.Verifier, rand.Uint64())
@@ -93,6 +98,9 @@ func Mount(ctx context.Context, opts Options) (*Client, error) {
 	}
 	c.ioSize = int(min(maxIO, cmp.Or(root.Numbers[nfs4.AttrMaxRead], maxIO), cmp.Or(root.Numbers[nfs4.AttrMaxWrite], maxIO)))
 	c.spawn(func() { c.renew(cmp.Or(opts.Renew, max(root.Lease, time.Second)/3)) })
+	if opts.ReportEvery > 0 {
+		c.spawn(c.keepReporting)
+	}
 	return c, nil
 }
 
@@ -130,6 +138,7 @@ func (c *Client) Unmount(ctx context.Context) (err error) {
 	for _, f := range c.openFiles() {
 		err = errors.Join(err, f.Close(ctx))
 	}
+	c.reportUsage(ctx)
 	// This finds a session that the server still knows, and nothing may start another after it.
 	if lost := c.Do(ctx, new(Compound)); lost != nil {
 		return errors.Join(err, lost)

@@ -80,6 +80,7 @@ func (f *File) readDirect(ctx context.Context, p []byte, offset int64) (n int, e
 			return err
 		})
 		if err == nil {
+			f.count(l, m.Device, n, 0)
 			break
 		}
 		faulty = faulty || !errors.Is(err, ErrBarred)
@@ -108,6 +109,7 @@ func (f *File) writeDirect(ctx context.Context, w *write, stable bool) error {
 	})
 	if err == nil {
 		w.layout = l
+		f.count(l, l.write.Device, 0, len(w.data))
 		f.remember(w)
 	}
 	f.mu.RUnlock()

@@ -36,6 +36,9 @@ type heldLayout struct {
 	written int64
 	// faults are reported when it is returned.
 	faults []Fault
+	// usage is what has been done under it, and unreported how much of that the mds has yet to hear of.
+	usage      []usage
+	unreported int64
 	// aborted ends when a recall has waited long enough for the calls in flight.
 	aborted context.Context
 	local   borrowed
@@ -173,16 +176,17 @@ func (c *Client) dataServer(ctx context.Context, id DeviceID) (server DataServer
 func (n *node) giveBack(ctx context.Context, id nfs4.StateID) {
 	defer n.client.returns.Add(1)
 	var faults []Fault
+	var used []usage
 	if l := n.held(); l != nil && sameState(l.stateID, id) {
 		_ = n.commitDirect(ctx, l)
 		_ = n.commitLayout(ctx) // the mds learns the size from the volume in any case
-		id.Seq, faults = max(id.Seq, l.stateID.Seq), l.faults
+		id.Seq, faults, used = max(id.Seq, l.stateID.Seq), l.faults, l.usage
 		n.forgetLayout()
 	}
 	// The server is ahead by the grants that came with an OPEN and were dropped.
 	for ; ; id.Seq++ {
 		ret := At(n.handle)
-		ret.LayoutReturn(id, nfs4.IOAny, faults...)
+		ret.layoutReturn(id, nfs4.IOAny, faults, used)
 		if err := n.client.change(ctx, ret); !errors.Is(err, nfs4.ErrOldStateID) {
 			return
 		}

@@ -173,6 +173,10 @@ func writeFaults(w *xdr.Writer, sid nfs4.StateID, faults []Fault) {
 // LayoutReturn gives back the file's layouts of a mode. It yields the stateid of what remains, or
 // the zero one.
 func (c *Compound) LayoutReturn(sid nfs4.StateID, mode nfs4.IOMode, faults ...Fault) *nfs4.StateID {
+	return c.layoutReturn(sid, mode, faults, nil)
+}
+
+func (c *Compound) layoutReturn(sid nfs4.StateID, mode nfs4.IOMode, faults []Fault, used []usage) *nfs4.StateID {
 	return typed(c, nfs4.OpLayoutReturn, func(w *xdr.Writer) {
 		words(w, 0, nfs4.LayoutFlexFiles, uint32(mode), nfs4.LayoutsOfFile)
 		wholeFile(w)
@@ -181,7 +185,7 @@ func (c *Compound) LayoutReturn(sid nfs4.StateID, mode nfs4.IOMode, faults ...Fa
 			if w.Bool(len(faults) > 0); len(faults) > 0 {
 				writeFaults(w, sid, faults)
 			}
-			w.Uint32(0) // no statistics
+			writeUsage(w, sid, used)
 		})
 	}, func(r *xdr.Reader) (remaining nfs4.StateID) {
 		if r.Bool() {
@@ -199,12 +203,7 @@ func (c *Compound) LayoutError(sid nfs4.StateID, faults ...Fault) *Compound {
 // LayoutStats reports the bytes that were read and written on a data server, as one call each.
 func (c *Compound) LayoutStats(sid nfs4.StateID, device DeviceID, read, written uint64) *Compound {
 	return c.Raw(nfs4.OpLayoutStats, func(w *xdr.Writer) {
-		wholeFile(w)
-		sid.Write(w)
-		for _, n := range [...]uint64{min(read, 1), read, min(written, 1), written} {
-			w.Uint64(n)
-		}
-		w.Fixed(device[:])
+		usage{device, read, written}.write(w, sid)
 		words(w, nfs4.LayoutFlexFiles, 0)
 	}, nil)
 }

@@ -119,7 +119,7 @@ func (o Options) forMount(share string) nfs4client.Options {
 			Minor: uint32(o.MinorVersion), Cred: cred, Owner: bypass.OwnerPrefix + rand.Text() + " " + host,
 			Fore: nfs4.ChannelAttrs{Slots: slots}, Connections: o.Connections,
 		},
-		Root: share, NoDelegations: true, MustBeUp: true, Patience: o.Timeout,
+		Root: share, NoDelegations: true, MustBeUp: true, Patience: o.Timeout, ReportEvery: bypass.ReportEvery,
 	}
 }
 

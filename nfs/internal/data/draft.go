@@ -113,7 +113,7 @@ func (d *Draft) WriteAt(p []byte, offset int64) error {
 		verifier, err = s.volume.writable.WriteAt(ctx, object(s.Copy), p, offset, false)
 		return err
 	})
-	d.m.BytesWritten.Add(int64(len(p)))
+	d.m.countWritten(d.who, int64(len(p)))
 	return d.witness(verifier, err)
 }
 

@@ -31,7 +31,13 @@ func (m *Manager) Read(who Actor, id namespace.ID, p []byte, offset int64) (n in
 		return 0, false, err
 	}
 	m.BytesRead.Add(int64(n))
+	m.opts.Carried(who, int64(n), 0)
 	return n, eof, nil
+}
+
+func (m *Manager) countWritten(who Actor, n int64) {
+	m.BytesWritten.Add(n)
+	m.opts.Carried(who, 0, n)
 }
 
 func (m *Manager) readSealed(who Actor, ino *namespace.Inode, p []byte, offset int64) error {
@@ -103,7 +109,7 @@ func (m *Manager) Write(who Actor, id namespace.ID, p []byte, offset int64, sync
 		if err != nil {
 			return err
 		}
-		m.BytesWritten.Add(int64(len(p)))
+		m.countWritten(who, int64(len(p)))
 		return m.recordWrite(t, who, offset+int64(len(p)))
 	})
 	return verifier, err

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,6 +45,8 @@ type Options struct {
 	// MaxFiles limits the inodes of shares. Zero is no limit.
 	MaxFiles map[namespace.ShareID]int64
 	Owners   tiers.OwnerRange
+	// Carried hears of the file data that passes through. It must not block.
+	Carried func(who Actor, read, written int64)
 	// Tick is the unit of the Manager's own pauses: a second by default.
 	Tick time.Duration
 	// Settle is how long after a failed attempt an object may still appear: two minutes by default.
@@ -135,6 +138,7 @@ type Actor struct {
 	Client *state.Client
 	// Host is the client's machine, if that has volumes.
 	Host string
+	From netip.Addr
 	Cred namespace.Cred
 }
 

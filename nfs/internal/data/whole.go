@@ -73,7 +73,7 @@ func (m *Manager) CreateWhole(who Actor, w Whole) (*namespace.Inode, namespace.F
 	if <-b.done; b.err != nil || member.File == nil {
 		return nil, namespace.FolderChange{}
 	}
-	m.BytesWritten.Add(header.Size)
+	m.countWritten(who, header.Size)
 	return member.File, member.Change
 }
 

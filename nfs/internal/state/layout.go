@@ -29,6 +29,9 @@ type layout struct {
 	leavesBy time.Time
 	// exclusive marks a recall during which nobody is granted a layout on the file.
 	exclusive bool
+	// counted is when it was first granted, and progress is what the client has reported of it since.
+	counted  time.Time
+	progress []progress
 }
 
 func (f *file) layoutOf(c *Client) *layout {
@@ -109,7 +112,7 @@ func (t *Table) GrantLayout(req Request, id namespace.ID, sid nfs4.StateID, writ
 		if c.layouts >= keptLayouts+MaxOpens {
 			return Granted{}, nfs4.ErrBadLayout
 		}
-		l = &layout{Layout: Layout{Holder: c}}
+		l = &layout{Layout: Layout{Holder: c}, counted: time.Now()}
 		t.hold(c, f, l)
 		f.layouts = append(f.layouts, l)
 		c.layouts++
