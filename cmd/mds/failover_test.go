@@ -52,7 +52,7 @@ type site struct {
 
 type node struct {
 	*testenv.Process
-	dir, nfs string
+	dir, nfs, api string
 }
 
 func (n node) log() string { return testenv.Tail(filepath.Join(n.dir, "log"), 100) }
@@ -60,9 +60,9 @@ func (n node) log() string { return testenv.Tail(filepath.Join(n.dir, "log"), 10
 func (s *site) start(says string) node {
 	s.ports++
 	address := func(ip string) string { return fmt.Sprint(ip, ":", testenv.FreePort(s.t, ip)) }
-	n := node{dir: s.t.TempDir(), nfs: address(fmt.Sprint("127.0.8.", s.ports))}
-	config := fmt.Appendf(nil, standbyConfig, s.url, n.nfs, address(fmt.Sprint("127.0.9.", s.ports)), filepath.Join(s.dir, "volume"))
-	hook := fmt.Appendf(nil, "#!/bin/sh\necho hook $1 >>%s/log\n[ $1 = down ] || printf %s >%s/address\n", n.dir, n.nfs, s.dir)
+	n := node{dir: s.t.TempDir(), nfs: address(fmt.Sprint("127.0.8.", s.ports)), api: address(fmt.Sprint("127.0.9.", s.ports))}
+	config := fmt.Appendf(nil, standbyConfig, s.url, n.nfs, n.api, filepath.Join(s.dir, "volume"))
+	hook := fmt.Appendf(nil, "#!/bin/sh\necho hook $1 >>%s/log\n[ $1 = down ] || { cd %s; printf %s >nfs; printf %s >api; }\n", n.dir, s.dir, n.nfs, n.api)
 	check(s.t, os.WriteFile(filepath.Join(n.dir, "terrace.yaml"), config, 0o600))
 	syscall.ForkLock.RLock() // a child that had the script open would keep it from running
 	err := os.WriteFile(filepath.Join(n.dir, "hook"), hook, 0o700)
@@ -90,7 +90,8 @@ func (s *site) await(n node, says string) {
 	}
 }
 
-func (s *site) relay() string {
+// relay leads to the owner's "nfs" or "api".
+func (s *site) relay(service string) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(s.t, err)
 	s.t.Cleanup(func() { _ = l.Close() })
@@ -101,7 +102,7 @@ func (s *site) relay() string {
 	go func() {
 		for near, err := l.Accept(); err == nil; near, err = l.Accept() {
 			s.mu.Lock()
-			address, _ := os.ReadFile(filepath.Join(s.dir, "address"))
+			address, _ := os.ReadFile(filepath.Join(s.dir, service))
 			s.connection = append(s.connection, near)
 			s.mu.Unlock()
 			if far, err := net.Dial("tcp", string(address)); err != nil {
@@ -207,7 +208,7 @@ func TestTakeoversAreLinearizable(t *testing.T) {
 	s := &site{t: t, url: testenv.Postgres(t).URL("postgres"), dir: t.TempDir()}
 	first := s.start("is serving")
 	second := s.start("standing by")
-	address, start := s.relay(), time.Now()
+	address, start := s.relay("nfs"), time.Now()
 	dial := func() *client.Client {
 		c, err := client.Dial(t.Context(), address, "ai", client.Options{Connections: 1, ThroughServer: true})
 		check(t, err)
@@ -247,24 +248,44 @@ func TestTakeoversAreLinearizable(t *testing.T) {
 	if status, log := second.Wait(), second.log(); status != 1 || !strings.Contains(log, "another mds has taken over") || strings.Count(log, "hook down") < 2 {
 		t.Errorf("the former owner ended with status %d", status)
 	}
-	write("woken")
+	write("woken, ")
+
+	token, err := os.ReadFile(filepath.Join(first.dir, "state", "admin.token"))
+	check(t, err)
+	env := append(os.Environ(), "TERRACE_TOKEN="+strings.TrimSpace(string(token)), "TERRACE_API="+s.relay("api"))
+	mds := func(status int, says string, args ...string) {
+		t.Helper()
+		cmd := third.command(args...)
+		cmd.Env = env
+		if out, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != status || !strings.Contains(string(out), says) {
+			t.Fatalf("mds %s: %v, want status %d and %q in:\n%s", args, cmd.ProcessState, status, says, out)
+		}
+	}
+	mds(0, "no standby is waiting for the group main", "status")
+	mds(2, "no standby is waiting", "handover")
+	fourth := s.start("standing by")
+	mds(2, `no standby on "elsewhere"`, "handover", "--to", "elsewhere")
+	object = s.objectWith("before, killed, frozen, woken, ")
+	host, _ := os.Hostname()
+	mds(0, "has taken over the group main", "handover", "main", "--to", host)
+	s.await(fourth, "is serving")
+	write("handed over, ")
+	testenv.Eventually(t, "the last owner to stand by", func() bool { return strings.Count(third.log(), "standing by") == 2 })
+	mds(0, "has taken over", "handover")
+	write("and back")
+	if s.objectWith("before, killed, frozen, woken, handed over, and back") != object {
+		t.Error("a handover had an open file copied")
+	}
 	h.stop.Store(true)
 	h.running.Wait()
 
 	check(t, stream.Close())
-	if text, err := dial().ReadFile("stream"); string(text) != "before, killed, frozen, woken" {
+	if text, err := dial().ReadFile("stream"); string(text) != "before, killed, frozen, woken, handed over, and back" {
 		t.Errorf("the file that stayed open holds %q, %v", text, err)
 	}
 	if !porcupine.CheckOperations(files, h.calls) {
 		t.Errorf("a history of %d calls is not linearizable", len(h.calls))
 	}
-	token, err := os.ReadFile(filepath.Join(first.dir, "state", "admin.token"))
-	check(t, err)
-	for command, want := range map[string]string{"check": "", "status": "volume fast is a folder, which a standby"} {
-		cmd := third.command(command)
-		cmd.Env = append(os.Environ(), "TERRACE_TOKEN="+strings.TrimSpace(string(token)))
-		if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
-			t.Errorf("mds %s with the first owner's token: %v\n%s", command, err, out)
-		}
-	}
+	mds(0, "", "check")
+	mds(0, "volume fast is a folder, which a standby", "status")
 }

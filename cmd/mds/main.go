@@ -39,7 +39,7 @@ func main() {
 		a.serveCommand(), a.initCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.planCommand(),
 		a.applyCommand(), a.explainCommand(), a.waitCommand(), a.stageCommand(), a.releaseCommand(), a.tagCommand(),
 		a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(), a.restoreCommand(),
-		a.adoptCommand(), a.exportCommand(), a.packCommand(), a.benchCommand(), a.migrateCommand(), a.versionCommand(),
+		a.adoptCommand(), a.exportCommand(), a.packCommand(), a.benchCommand(), a.migrateCommand(), a.handoverCommand(), a.versionCommand(),
 	)
 	root.AddCommand(a.fileCommands()...)
 	os.Exit(cli.Run(root))

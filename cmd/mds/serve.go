@@ -35,11 +35,20 @@ type serving struct {
 func (a *app) serve(ctx context.Context) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
+	defer raiseHeapFloor()()
+	for {
+		// An mds that has handed its shares over stands by for them.
+		if err := a.serveOnce(ctx, hangup); !errors.Is(err, server.ErrHandedOver) {
+			return err
+		}
+	}
+}
+
+func (a *app) serveOnce(ctx context.Context, hangup <-chan os.Signal) error {
 	c, err := a.config()
 	if err != nil {
 		return err
 	}
-	defer raiseHeapFloor()()
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	s, err := server.Start(server.Options{Config: c, Log: log, Context: ctx})
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil { // a standby was stopped
@@ -66,7 +75,11 @@ func (a *app) serve(ctx context.Context) error {
 		}
 	}
 	log.Info("stopping")
-	return errors.Join(err, s.Close())
+	closing := s.Close()
+	if closing != nil && errors.Is(err, server.ErrHandedOver) {
+		return closing
+	}
+	return errors.Join(err, closing)
 }
 
 func mountCommand(addr net.Addr, share string) string {

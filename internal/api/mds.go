@@ -18,6 +18,7 @@ type MDS interface {
 	Adopter
 	Browser
 	Keeper
+	Owner
 	Stager
 	Voucher
 	Discard(ctx context.Context, path string) (report.Recovery, error)
@@ -76,6 +77,7 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	stageRoutes(api, mds)
 	moverRoutes(api, movers)
 	bypassRoute(api, mds)
+	handoverRoutes(api, mds)
 	faultRoutes(api, mds)
 	adoptRoutes(api, mds)
 	browserRoutes(api, mds)

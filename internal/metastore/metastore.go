@@ -63,7 +63,7 @@ func OpenShared(ctx context.Context, c *config.Config, opts kv.RemoteOptions, lo
 		return nil, err
 	}
 	s.Seat, err = postgres.Take(ctx, postgres.Options{
-		URL: string(c.Store), Group: c.GroupName(), Holder: s.Holder, Lease: leaseOf(c), Log: log,
+		URL: string(c.Store), Group: c.GroupName(), Holder: s.Holder, Lease: leaseOf(c), Standby: true, Log: log,
 		Inspect: func(st postgres.Standing) error {
 			if err := m.admit(st); err != nil {
 				return err
@@ -127,6 +127,12 @@ func holderName(dir string) (string, error) {
 		return "", err
 	}
 	return fmt.Sprintf("%s %s/%d/%d", host, strings.TrimSpace(string(boot)), stat.Dev, stat.Ino), nil
+}
+
+// Machine returns the host name in a holder's name.
+func Machine(holder string) string {
+	host, _, _ := strings.Cut(holder, " ")
+	return host
 }
 
 // removeAll removes what a crash has left in a folder. That only takes room, so a failure does not matter.

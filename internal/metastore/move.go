@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/terracefs/terrace/internal/config"
@@ -55,8 +54,7 @@ func OpenOffline(ctx context.Context, c *config.Config) (o *Offline, err error) 
 	o.seat, err = postgres.Take(ctx, postgres.Options{
 		URL: string(c.Store), Group: c.GroupName(), Holder: holder, Lease: leaseOf(c), Inspect: m.admit,
 		Occupied: func(st postgres.Standing) error {
-			host, _, _ := strings.Cut(st.Holder, " ")
-			return fmt.Errorf("%w: an mds on %q serves it; stop the standbys, and then that one", kv.ErrLocked, host)
+			return fmt.Errorf("%w: an mds on %q serves it; stop the standbys, and then that one", kv.ErrLocked, Machine(st.Holder))
 		},
 	})
 	if err != nil {

@@ -81,9 +81,10 @@ func (s *Seat) giveUpAfter(ctx context.Context) {
 
 // watch is what a standby has seen of the holder.
 type watch struct {
-	last     Standing
-	since    time.Time // from when the holder has been silent, and the database not; or zero
-	occupied bool
+	last      Standing
+	since     time.Time // from when the holder has been silent, and the database not; or zero
+	occupied  bool
+	announced time.Time
 }
 
 // await takes the seat.
@@ -122,6 +123,9 @@ func (s *Seat) try(ctx context.Context, conn *pgx.Conn, w *watch) error {
 		}
 	}
 	free := st.Holder == "" || st.Holder == s.opts.Holder
+	if !free {
+		s.announce(ctx, conn, w)
+	}
 	if moved := st.Epoch != w.last.Epoch || st.beats != w.last.beats; moved || w.since.IsZero() {
 		if !free && !w.since.IsZero() && !w.occupied && s.opts.Occupied != nil {
 			if err := s.opts.Occupied(st); err != nil {

@@ -23,6 +23,13 @@ CREATE TABLE seats (
     checkpointed bigint NOT NULL DEFAULT 0  -- and of the last that is in the records
 ) WITH (fillfactor = 10);
 
+-- Those who wait for the seat say so again and again, so this need not last.
+CREATE UNLOGGED TABLE standbys (
+    holder      text PRIMARY KEY,
+    application text NOT NULL, -- the name of its connections
+    until       timestamptz NOT NULL
+);
+
 CREATE TABLE log (
     number  bigint PRIMARY KEY,
     changes bytea NOT NULL

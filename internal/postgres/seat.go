@@ -63,7 +63,9 @@ type Options struct {
 	Inspect func(Standing) error
 	// Occupied is called once if another holder is alive. Its error ends Take, which otherwise waits.
 	Occupied func(Standing) error
-	Log      *slog.Logger
+	// Standby lets the holder see that the caller waits, and reserve the seat for it.
+	Standby bool
+	Log     *slog.Logger
 }
 
 // Seat is the right to serve the metadata in a database. It is a kv.Database.
@@ -83,6 +85,7 @@ type Seat struct {
 	// What the database has acknowledged. The epoch is zero until the seat is taken.
 	epoch, committed, checkpointed atomic.Int64
 	lease                          atomic.Pointer[lease]
+	successor                      atomic.Pointer[string]
 	calls                          atomic.Int64
 	troubled                       atomic.Bool
 }
@@ -232,7 +235,8 @@ func (s *Seat) shutDown() error {
 		ctx, cancel := context.WithTimeout(context.Background(), s.patience())
 		defer cancel()
 		// If this fails, the lease runs out.
-		_, _ = s.writes.Exec(ctx, `UPDATE seats SET holder = '' WHERE seat = 1 AND epoch = $1`, s.epoch.Load())
+		_, _ = s.writes.Exec(ctx, `UPDATE seats SET holder = coalesce($2, ''), beats = beats + 1 WHERE seat = 1 AND epoch = $1`,
+			s.epoch.Load(), s.successor.Load())
 	}
 	s.writes.Close()
 	s.reads.Close()

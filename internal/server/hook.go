@@ -22,6 +22,12 @@ func (s *Server) runHook(verb string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), hookTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, s.config.Failover.Hook, verb)
+	if g, found := s.config.Group(s.config.GroupName()); found {
+		cmd.Args = append(cmd.Args, g.Name)
+		for _, address := range g.Addresses {
+			cmd.Args = append(cmd.Args, address.String())
+		}
+	}
 	cmd.WaitDelay = time.Second // for a child that keeps its output open
 	if out, err := cmd.CombinedOutput(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return fmt.Errorf("failover.hook: %s %s: %w: %q", cmd.Path, verb, err, strings.TrimSpace(string(out)))

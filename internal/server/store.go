@@ -122,7 +122,7 @@ func (s *Server) storeWarnings() (warnings []string) {
 				"volume %s is a folder, which a standby on another machine cannot reach unless it has the same one mounted; export it by NFS", m.Spec.Name))
 		}
 	}
-	return warnings
+	return append(warnings, s.standbyWarnings()...)
 }
 
 // underLease keeps what a listener's connections send from leaving while another mds may own the shares.
