@@ -48,10 +48,7 @@ func (a *app) dialShare(cmd *cobra.Command, folder string, opts client.Options) 
 		if err != nil {
 			return nil, err
 		}
-		address = c.NFS.Listen
-		if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
-			address = net.JoinHostPort("127.0.0.1", port)
-		}
+		address = nfsAddress(c, folder)
 	}
 	c, err := client.Dial(cmd.Context(), address, folder, opts)
 	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
@@ -128,6 +125,9 @@ func (s *shares) find(typed string) (remote, error) {
 
 // sameAs keeps a path on a mount of another server from being taken for this one's.
 func (r remote) sameAs(local string) bool {
+	if r.name == "." {
+		local += "/." // below a mount of the root, this has Linux mount the share
+	}
 	here, err := os.Lstat(local)
 	if err != nil {
 		return false

@@ -24,6 +24,18 @@ func (f *fixture) program(dir, path string, env ...string) func(line string) (st
 	}
 }
 
+func (f *fixture) rclone(dir, path string) func(line string) (string, error) {
+	return f.program(dir, path, "RCLONE_CONFIG_T_TYPE=s3", "RCLONE_CONFIG_T_PROVIDER=Other", "RCLONE_CONFIG_T_ENDPOINT="+f.endpoint,
+		"RCLONE_CONFIG_T_ACCESS_KEY_ID=ann", "RCLONE_CONFIG_T_SECRET_ACCESS_KEY="+secret, "RCLONE_RETRIES=1", "RCLONE_LOW_LEVEL_RETRIES=1",
+		"RCLONE_S3_UPLOAD_CUTOFF=5M", "RCLONE_S3_LIST_CHUNK=2")
+}
+
+const awsCLI = "/usr/bin/aws"
+
+func (f *fixture) awsCLI(dir string) func(line string) (string, error) {
+	return f.program(dir, awsCLI, "AWS_ACCESS_KEY_ID=ann", "AWS_SECRET_ACCESS_KEY="+secret, "AWS_DEFAULT_REGION=us-east-1", "AWS_MAX_ATTEMPTS=1", "AWS_PAGER=")
+}
+
 func (f *fixture) localTree() (dir string, files map[string]string) {
 	dir, files = f.t.TempDir(), map[string]string{"empty": "", "a-1": "1", "a/b c+ü%.txt": "2", "a/b/deep": "3", "large": random(1, 9<<20)}
 	for name, text := range files {
@@ -38,9 +50,7 @@ func TestRclone(t *testing.T) {
 	path := testenv.Rclone(t)
 	f := newFixture(t)
 	dir, _ := f.localTree()
-	try := f.program(dir, path, "RCLONE_CONFIG_T_TYPE=s3", "RCLONE_CONFIG_T_PROVIDER=Other", "RCLONE_CONFIG_T_ENDPOINT="+f.endpoint,
-		"RCLONE_CONFIG_T_ACCESS_KEY_ID=ann", "RCLONE_CONFIG_T_SECRET_ACCESS_KEY="+secret, "RCLONE_RETRIES=1", "RCLONE_LOW_LEVEL_RETRIES=1",
-		"RCLONE_S3_UPLOAD_CUTOFF=5M", "RCLONE_S3_LIST_CHUNK=2")
+	try := f.rclone(dir, path)
 	run := func(line, want string) {
 		t.Helper()
 		if out, err := try(line); err != nil || !strings.Contains(out, want) {
@@ -63,13 +73,12 @@ func TestRclone(t *testing.T) {
 }
 
 func TestAWSCLI(t *testing.T) {
-	const path = "/usr/bin/aws"
-	if _, err := os.Stat(path); err != nil {
+	if _, err := os.Stat(awsCLI); err != nil {
 		testenv.Skip(t, "Debian's awscli is not installed; `make test` installs it")
 	}
 	f := newFixture(t)
 	dir, files := f.localTree()
-	try := f.program(dir, path, "AWS_ACCESS_KEY_ID=ann", "AWS_SECRET_ACCESS_KEY="+secret, "AWS_DEFAULT_REGION=us-east-1", "AWS_MAX_ATTEMPTS=1", "AWS_PAGER=")
+	try := f.awsCLI(dir)
 	run := func(line string) string {
 		t.Helper()
 		out, err := try("--endpoint-url " + f.endpoint + " s3 " + line)

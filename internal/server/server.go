@@ -271,7 +271,8 @@ func (s *Server) openNFS() (err error) {
 		})
 	}
 	s.NFS, err = nfs.New(nfs.Options{
-		Namespace: s.Namespace, Volumes: s.Volumes, Shares: shares, Placer: s.Engine, Observer: s.Engine, Steward: s.Engine,
+		Namespace: s.Namespace, Volumes: s.Volumes, Placer: s.Engine, Observer: s.Engine, Steward: s.Engine,
+		Shares: append(shares, s.referrals()...), Group: s.nfsGroup(),
 		Lease: s.config.NFS.Lease, Tick: s.opts.Timing.Tick, Settle: s.opts.Timing.Settle, Owners: s.owners(), Log: s.log,
 		DelegateTimes: s.config.NFS.DelegateTimes, Addresses: s.config.NFS.Addresses,
 	})
