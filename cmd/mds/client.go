@@ -10,10 +10,20 @@ import (
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/certs"
+	"github.com/terracefs/terrace/internal/config"
 )
 
-// client needs the configuration only for what the environment does not say.
+// client asks for all groups, unless --group names one.
 func (a *app) client() (*api.Client, error) {
+	c, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	return c.Only(a.group), nil
+}
+
+// connect needs the configuration only for what the environment does not say.
+func (a *app) connect() (*api.Client, error) {
 	address, trust := os.Getenv("TERRACE_API"), certs.Trust{CAFile: os.Getenv("TERRACE_CA_FILE")}
 	token, err := access.FromEnvironment()
 	if err != nil {
@@ -27,8 +37,9 @@ func (a *app) client() (*api.Client, error) {
 		return nil, err
 	}
 	trust.CAFile = cmp.Or(trust.CAFile, c.API.CAFile)
+	var others []string
 	if address == "" {
-		address, trust.Name = c.APIURL(), certs.NameIn(c.API.CertFile)
+		address, trust.Name, others = c.APIURL(), certs.NameIn(c.API.CertFile), otherServers(c)
 	}
 	if token == nil {
 		token, err = access.FromFile(c.TokenPath())
@@ -39,5 +50,19 @@ func (a *app) client() (*api.Client, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w; run this as the mds's user, or set TERRACE_TOKEN_FILE", err)
 	}
-	return api.Connect(address, token, trust)
+	client, err := api.Connect(address, token, trust)
+	if err != nil {
+		return nil, err
+	}
+	return client.OrElse(others), nil
+}
+
+// otherServers can answer while a group's own is away.
+func otherServers(c *config.Config) (urls []string) {
+	for _, g := range c.Groups {
+		if view, err := c.ForGroup(g.Name); err == nil && g.Name != c.GroupName() {
+			urls = append(urls, view.APIURL())
+		}
+	}
+	return urls
 }

@@ -33,6 +33,7 @@ func printStatus(w io.Writer, s report.Status) {
 	for _, m := range s.Movers {
 		fmt.Fprintf(w, "%s\t%s\t%d\t%s\n", plain(m.Name), plain(m.Host), m.Running, plain(cmp.Or(strings.Join(m.LocalVolumes, ", "), "-")))
 	}
+	printGroups(w, s.Groups)
 	var down []string
 	for _, h := range s.Hosts {
 		if h.State != report.Up {
@@ -67,6 +68,18 @@ func printStatus(w io.Writer, s report.Status) {
 	}
 	for _, warning := range s.Warnings {
 		printAll(w, "warning: ", strings.Split(warning, "\n"))
+	}
+}
+
+func printGroups(w io.Writer, groups []report.GroupStatus) {
+	if len(groups) > 0 {
+		fmt.Fprintln(w, "\nGROUP\tOWNER\tSTANDBYS\tSHARES")
+	}
+	for _, g := range groups {
+		if g.Error != "" {
+			g.Owner = "no answer"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", g.Name, plain(g.Owner), plain(cmp.Or(strings.Join(g.Standbys, ", "), "-")), strings.Join(g.Shares, ", "))
 	}
 }
 

@@ -60,7 +60,8 @@ func run(ctx context.Context, f flags) error {
 		return err
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	m := mover.New(mover.Options{Coordinator: client, Name: f.name, Jobs: f.jobs, Log: log})
+	servers := &api.Directory{Entry: client}
+	m := mover.NewCrew(mover.Options{Coordinator: client, Name: f.name, Jobs: f.jobs, Log: log}, servers.Others)
 	group, ctx := errgroup.WithContext(ctx)
 	if f.listen != "" {
 		if _, _, err := net.SplitHostPort(f.listen); err != nil {
@@ -76,7 +77,7 @@ func run(ctx context.Context, f flags) error {
 	log.Info("mover is running", "name", m.Status().Name, "mds", f.mds)
 	group.Go(func() error { return m.Run(ctx) })
 	group.Go(func() error {
-		return lender.Run(ctx, lender.Options{Volumes: client.Volumes, Vouch: client.Vouch, Log: log})
+		return lender.Run(ctx, lender.Options{Volumes: client.Volumes, Vouch: servers.Vouch, Log: log})
 	})
 	return group.Wait()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/export"
+	"github.com/terracefs/terrace/internal/report"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mover": main}) }
@@ -17,8 +18,9 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mover": main
 // guardOnly is an mds of which only the check of the token is reached.
 type guardOnly struct{ api.MDS }
 
-func (guardOnly) VolumeAdmin() api.VolumeAdmin { return nil }
-func (guardOnly) Files() export.Source         { return nil }
+func (guardOnly) VolumeAdmin() api.VolumeAdmin    { return nil }
+func (guardOnly) Groups() ([]report.Group, error) { return nil, nil }
+func (guardOnly) Files() export.Source            { return nil }
 
 type twoTokens struct{ api.Tokens }
 

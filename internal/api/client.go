@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -29,6 +31,9 @@ type Client struct {
 	base  string
 	token *access.Credential
 	http  *http.Client
+	// See Only and OrElse.
+	group  string
+	others []string
 }
 
 var _ job.Coordinator = (*Client)(nil)
@@ -96,9 +101,32 @@ func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 	return resp, err
 }
 
+// try goes on to another server only if nothing was sent.
 func (c *Client) try(ctx context.Context, r request, token string) (*http.Response, error) {
+	resp, err := c.tryAt(ctx, c.base, r, token)
+	for _, other := range c.others {
+		if !isDialError(err) {
+			break
+		}
+		if there, otherErr := c.tryAt(ctx, other, r, token); !isDialError(otherErr) {
+			return there, otherErr
+		}
+	}
+	return resp, err
+}
+
+func isDialError(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
+}
+
+func (c *Client) tryAt(ctx context.Context, base string, r request, token string) (*http.Response, error) {
 	method, path, _ := strings.Cut(r.pattern, " ")
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path+"?"+r.query.Encode(), bytes.NewReader(r.body))
+	query := url.Values{}
+	if maps.Copy(query, r.query); c.group != "" && query.Get("group") == "" {
+		query.Set("group", c.group)
+	}
+	req, err := http.NewRequestWithContext(ctx, method, base+path+"?"+query.Encode(), bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +136,7 @@ func (c *Client) try(ctx context.Context, r request, token string) (*http.Respon
 	}
 	resp, err := c.http.Do(req)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("cannot reach the mds at %s: %w", c.base, failure.Err)
+		return nil, fmt.Errorf("cannot reach the mds at %s: %w", base, failure.Err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,7 @@ type MDS interface {
 	Discard(ctx context.Context, path string) (report.Recovery, error)
 	Status() (report.Status, error)
 	Shares() ([]string, error)
+	Groups() ([]report.Group, error)
 	Files() export.Source
 	Jobs() []report.Job
 	Objectives() (report.Objectives, error)
@@ -72,6 +73,7 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	api, rt := newAPI("Terrace")
 	tokenRoutes(api, opts.Tokens)
 	statusRoutes(api, mds)
+	groupsRoute(api, mds)
 	metricsRoute(api, mds.Status, mdsMetrics)
 	objectiveRoutes(api, mds)
 	stageRoutes(api, mds)

@@ -48,7 +48,7 @@ func (s *Server) openTokens() (err error) {
 }
 
 func (s *Server) apiOptions() api.Options {
-	return api.Options{Tokens: tokenAdmin{s.tokens}}
+	return api.Options{Relay: s.relay, Tokens: tokenAdmin{s.tokens}}
 }
 
 // tokenAdmin carries out the commands on tokens.

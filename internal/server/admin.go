@@ -34,18 +34,22 @@ func (s *Server) Status() (report.Status, error) {
 		status.Warnings = append(status.Warnings, fmt.Sprint("the objectives file is not in force: ", *bad))
 	}
 	s.describeChores(&status)
+	s.describeGroup(&status)
 	status.Warnings = append(status.Warnings, s.adopter.Warnings()...)
 	status.Warnings = append(status.Warnings, s.storeWarnings()...)
 	status.Warnings = append(status.Warnings, s.certificateWarnings()...)
 	return status, err
 }
 
-// Shares returns the names of the shares.
+// Shares returns the names of the shares, of all groups.
 func (s *Server) Shares() ([]string, error) {
 	shares, err := s.Namespace.Shares()
-	names := make([]string, len(shares))
-	for i, share := range shares {
-		names[i] = share.Name
+	names := []string{}
+	for _, share := range shares {
+		names = append(names, share.Name)
+	}
+	for _, share := range s.config.Foreign {
+		names = append(names, share.Name)
 	}
 	return names, err
 }

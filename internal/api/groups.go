@@ -1,0 +1,90 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/terracefs/terrace/internal/access"
+	"github.com/terracefs/terrace/internal/bypass"
+	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/report"
+)
+
+func groupsRoute(api huma.API, mds MDS) {
+	route(api, access.Any, "GET /v1/groups", "The groups of shares, and where each is served", func(context.Context, *none) ([]report.Group, error) {
+		return mds.Groups()
+	})
+}
+
+// Groups lists the groups of shares, main first.
+func (c *Client) Groups(ctx context.Context) ([]report.Group, error) {
+	return call[[]report.Group](ctx, c, request{pattern: "GET /v1/groups", limit: quick})
+}
+
+// Only returns a client whose questions one group answers, for itself alone.
+func (c *Client) Only(group string) *Client {
+	only := *c
+	only.group = group
+	return &only
+}
+
+// OrElse returns a client that turns to the servers at other URLs if it cannot connect to its own.
+func (c *Client) OrElse(others []string) *Client {
+	with := *c
+	with.others = others
+	return &with
+}
+
+// Directory is what a mover knows of the servers other than the one that it was given.
+type Directory struct {
+	Entry *Client
+
+	mu      sync.Mutex // guards the fields below
+	groups  []report.Group
+	clients map[string]*Client // by group
+}
+
+// Others asks for the groups again. A group's client stays the same while its address does.
+func (d *Directory) Others(ctx context.Context) (map[string]job.Coordinator, error) {
+	groups, err := d.Entry.Groups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups = slices.DeleteFunc(groups, func(g report.Group) bool { return g.Here })
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	clients := make(map[string]*Client)
+	for _, g := range groups {
+		if clients[g.Name], err = d.Entry.At(g.API); err != nil {
+			return nil, err
+		}
+		if old := d.clients[g.Name]; old != nil && old.base == clients[g.Name].base {
+			clients[g.Name] = old
+		}
+	}
+	d.groups, d.clients = groups, clients
+	servers := make(map[string]job.Coordinator)
+	for name, c := range clients {
+		servers[name] = c
+	}
+	return servers, nil
+}
+
+// Vouch asks the server that has the share.
+func (d *Directory) Vouch(ctx context.Context, q bypass.Question) (bypass.Verdict, error) {
+	return d.owner(q.Request.Share).Vouch(ctx, q)
+}
+
+func (d *Directory) owner(share string) *Client {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, g := range d.groups {
+		if g.Has(share) {
+			return d.clients[g.Name]
+		}
+	}
+	return d.Entry
+}

@@ -1,0 +1,149 @@
+// Package relay lets any mds answer for all groups. It passes a request on to the group that it concerns,
+// or puts it to each and merges their answers. The caller's token goes with it, and is checked again there.
+package relay
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/namespace"
+)
+
+const (
+	// groupKey is the query parameter that asks one group alone.
+	groupKey = "group"
+	// passedOn marks a request that must go no further: two servers could each take the other for its owner.
+	passedOn = "Terrace-Relayed"
+	maxBody  = 2 << 20
+)
+
+// Relay is an http.Handler around the routes of one mds.
+type Relay struct {
+	Local http.Handler
+	// Groups lists them all, main first.
+	Groups    func() ([]report.Group, error)
+	Transport http.RoundTripper
+}
+
+func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !strings.HasPrefix(r.URL.Path, "/v1/") {
+		rl.Local.ServeHTTP(w, r)
+		return
+	}
+	groups, err := rl.Groups()
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, err)
+		return
+	}
+	query := r.URL.Query()
+	name, pattern := query.Get(groupKey), r.Method+" "+r.URL.Path
+	switch merge, gathered := mergers[pattern]; {
+	case name != "":
+		i := slices.IndexFunc(groups, func(g report.Group) bool { return g.Name == name })
+		if i < 0 {
+			refuse(w, http.StatusBadRequest, fmt.Errorf("there is no group %q; `mds status` lists them", name))
+			return
+		}
+		rl.pass(w, r, groups[i])
+	case len(groups) == 1 || staysHere(r.URL.Path):
+		rl.Local.ServeHTTP(w, r)
+	case query.Get("path") != "":
+		rl.pass(w, r, ownerOfPath(groups, query.Get("path")))
+	case query.Has("id"):
+		rl.pass(w, r, ownerOfID(groups, query.Get("id")))
+	case pattern == "GET /v1/backup":
+		refuse(w, http.StatusBadRequest, errors.New("each group has a backup of its own; name one with --group"))
+	case gathered:
+		rl.gather(w, r, groups, merge)
+	case pattern == "POST /v1/stagings" || pattern == "POST /v1/adoptions":
+		if body, ok := readBody(w, r); ok {
+			var about struct{ Path string }
+			_ = json.Unmarshal(body, &about) // main says what is wrong with it
+			rl.pass(w, r, ownerOfPath(groups, report.RawPath(about.Path)))
+		}
+	default:
+		rl.pass(w, r, groups[0])
+	}
+}
+
+func staysHere(route string) bool {
+	return strings.HasPrefix(route, "/v1/work/") || route == "/v1/groups" || route == "/v1/shares" || route == "/v1/role"
+}
+
+// ownerOfPath gives main a path in no share, to explain the mistake.
+func ownerOfPath(groups []report.Group, p string) report.Group {
+	share, _, _ := strings.Cut(path.Clean("/" + p)[1:], "/")
+	return groups[max(0, slices.IndexFunc(groups, func(g report.Group) bool { return g.Has(share) }))]
+}
+
+func ownerOfID(groups []report.Group, text string) report.Group {
+	id, _ := strconv.ParseUint(text, 10, 64)
+	isIt := func(s report.Share) bool { return namespace.ShareID(s.ID) == namespace.ID(id).Share() }
+	return groups[max(0, slices.IndexFunc(groups, func(g report.Group) bool { return slices.ContainsFunc(g.Shares, isIt) }))]
+}
+
+// pass has one group answer, as a stream.
+func (rl Relay) pass(w http.ResponseWriter, r *http.Request, to report.Group) {
+	if to.Here {
+		rl.Local.ServeHTTP(w, r)
+		return
+	}
+	if r.Header.Get(passedOn) != "" {
+		refuse(w, http.StatusBadGateway, fmt.Errorf("the address of group %s leads to another group's mds; give all the same configuration", to.Name))
+		return
+	}
+	target, err := url.Parse(to.API)
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, err)
+		return
+	}
+	proxy := httputil.ReverseProxy{
+		Transport: rl.Transport,
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.SetURL(target)
+			p.SetXForwarded()
+			query := p.In.URL.Query()
+			query.Set(groupKey, to.Name)
+			p.Out.URL.RawQuery = query.Encode()
+			p.Out.Header.Set(passedOn, "1")
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			refuse(w, http.StatusServiceUnavailable, fmt.Errorf("group %s does not answer at %s: %w", to.Name, to.API, err))
+		},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// readBody leaves the body to be read again.
+func readBody(w http.ResponseWriter, r *http.Request) (_ []byte, ok bool) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if err != nil {
+		refuse(w, http.StatusRequestEntityTooLarge, err)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body, err == nil
+}
+
+// problem is an error as the API gives it.
+type problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+func refuse(w http.ResponseWriter, code int, err error) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(problem{http.StatusText(code), code, err.Error()}) // the caller has gone
+}

@@ -1,0 +1,61 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/relay"
+	"github.com/terracefs/terrace/internal/report"
+)
+
+// Groups lists the groups, main first. Without any in the configuration, main has every share.
+func (s *Server) Groups() ([]report.Group, error) {
+	groups := []report.Group{{Name: config.MainGroup, Shares: []report.Share{}}}
+	for _, g := range s.config.Groups {
+		if g.Name != config.MainGroup {
+			groups = append(groups, report.Group{Name: g.Name, Shares: []report.Share{}})
+		}
+	}
+	for i := range groups {
+		g, address := &groups[i], s.APIAddr.String()
+		if configured, found := s.config.Group(g.Name); found {
+			address = configured.API.String()
+		}
+		g.API, g.Here = (&url.URL{Scheme: s.config.API.Scheme(), Host: address}).String(), g.Name == s.config.GroupName()
+		for _, share := range s.config.AllShares() {
+			if cmp.Or(share.Group, config.MainGroup) == g.Name {
+				g.Shares = append(g.Shares, report.Share{Name: share.Name, ID: uint16(s.shares[share.Name])})
+			}
+		}
+	}
+	return groups, nil
+}
+
+// relay lets the API answer for every group.
+func (s *Server) relay(local http.Handler) http.Handler {
+	transport := api.Transport(s.trust())
+	s.onClose((&http.Client{Transport: transport}).CloseIdleConnections)
+	return relay.Relay{Local: local, Groups: s.Groups, Transport: transport}
+}
+
+// describeGroup adds this server's own group, if there are several.
+func (s *Server) describeGroup(status *report.Status) {
+	if len(s.config.Groups) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	seating, _ := s.Seating(ctx) // while the database is away, the standbys are not known
+	own := report.GroupStatus{Name: seating.Group, Owner: seating.Owner, Standbys: seating.Standbys, Shares: []string{}}
+	for _, share := range s.config.Shares {
+		own.Shares = append(own.Shares, share.Name)
+	}
+	slices.Sort(own.Shares)
+	status.Groups = []report.GroupStatus{own}
+}
