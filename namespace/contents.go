@@ -43,6 +43,9 @@ type Intent struct {
 	// Tainted is set when a stray write may still land on the copy. Writing, and sealing, must go
 	// on in a fresh one.
 	Tainted bool
+	// Proxied is set before the mds itself changes the copy. If that mds is replaced while it may only be
+	// frozen, such a call can still land.
+	Proxied bool
 	// Seen is the object's mtime, in Unix nanoseconds, when the file's attributes last caught up.
 	Seen int64
 	// Holder identifies the one client that has had a write layout. It is zero if none has, and

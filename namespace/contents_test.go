@@ -196,7 +196,7 @@ func TestRecordFormat(t *testing.T) {
 	ino := &Inode{
 		ID: id(100), Type: Regular, Mode: 0o4755, UID: 1, GID: 2, Links: 3, Atime: at(4), Ctime: at(5), Parent: id(6),
 		Device: 7, Target: "t", Verifier: 8, Contents: contents(9), Version: 10, Kept: new(contents(11)), Writer: 12,
-		Intent: &Intent{contents(13), true, true, -14, 15}, Due: time.UnixMilli(16), Walked: 17,
+		Intent: &Intent{contents(13), true, true, true, -14, 15}, Due: time.UnixMilli(16), Walked: 17,
 		cookie: 18, successor: id(19),
 	}
 	if got := hex.EncodeToString(ino.encode()); got != storedRecord {

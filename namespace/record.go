@@ -142,7 +142,7 @@ func (ino *Inode) encode() []byte {
 		e.uint(ino.Walked)
 	}
 	if flags&hasIntent != 0 {
-		e.uint(flag(ino.Intent.Written, 1) | flag(ino.Intent.Tainted, 2))
+		e.uint(flag(ino.Intent.Written, 1) | flag(ino.Intent.Tainted, 2) | flag(ino.Intent.Proxied, 4))
 		e.int(ino.Intent.Seen)
 		e.uint(ino.Intent.Holder)
 		e.contents(&ino.Intent.Base)
@@ -295,7 +295,7 @@ func (ino *Inode) decode(id ID, record []byte) bool {
 	}
 	if flags&hasIntent != 0 {
 		state := d.uint()
-		ino.Intent = &Intent{Written: state&1 != 0, Tainted: state&2 != 0, Seen: d.int(), Holder: d.uint()}
+		ino.Intent = &Intent{Written: state&1 != 0, Tainted: state&2 != 0, Proxied: state&4 != 0, Seen: d.int(), Holder: d.uint()}
 		ino.Intent.Base = d.contents()
 	}
 	if flags&hasKept != 0 {

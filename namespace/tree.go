@@ -27,6 +27,7 @@ type NewFile struct {
 	// Backing, if set, is a reserved, empty object: the file starts out open on it.
 	Backing *Copy
 	Holder  uint64
+	Proxied bool
 	Writer  VolumeID
 }
 
@@ -94,7 +95,7 @@ func (tx *Tx) newInode(cred Cred, dir *Inode, spec NewFile) (*Inode, error) {
 	case Regular:
 		if spec.Backing != nil {
 			ino.Open(*spec.Backing)
-			ino.Intent.Holder = spec.Holder
+			ino.Intent.Holder, ino.Intent.Proxied = spec.Holder, spec.Proxied
 		}
 	case Dir:
 		ino.Links, ino.Size = 1, folderSize // its "."

@@ -83,3 +83,22 @@ func (v *View) Objects(fn func(volume VolumeID, object uint64)) {
 		fn(g.Volume, g.Object)
 	})
 }
+
+// Taint has those of a share's open files that are at risk of a stray write go on in fresh objects.
+func (ns *Namespace) Taint(share ShareID, atRisk func(*Intent) bool) error {
+	return ns.Each(share, (*View).OpenFiles, func(ids []ID) error {
+		return ns.Update(share, func(tx *Tx) error {
+			for _, id := range ids {
+				ino, err := tx.Inode(id)
+				if err != nil || ino.Intent == nil || !atRisk(ino.Intent) {
+					continue // a damaged record is for `mds check`, and must not stop a takeover
+				}
+				ino.Intent.Tainted = true
+				if err := tx.Save(ino); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}

@@ -70,26 +70,11 @@ func (s *Server) succeed() error {
 	return nil
 }
 
-// taintProxied has the files that were written through the last owner go on in fresh objects. It may only
+// taintProxied has the open files whose objects the last owner has changed go on in fresh objects. It may only
 // be frozen, between a look at its lease and a write to a volume.
 func (s *Server) taintProxied() error {
 	for _, share := range s.shares {
-		err := s.Namespace.Each(share, (*namespace.View).OpenFiles, func(ids []namespace.ID) error {
-			return s.Namespace.Update(share, func(tx *namespace.Tx) error {
-				for _, id := range ids {
-					ino, err := tx.Inode(id)
-					if err != nil || ino.Intent == nil || ino.Intent.Holder != 0 {
-						continue // a damaged record is for `mds check`, and must not stop a takeover
-					}
-					ino.Intent.Tainted = true
-					if err := tx.Save(ino); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		})
-		if err != nil {
+		if err := s.Namespace.Taint(share, func(i *namespace.Intent) bool { return i.Proxied }); err != nil {
 			return err
 		}
 	}

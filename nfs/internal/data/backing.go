@@ -159,7 +159,7 @@ func (m *Manager) Create(who Actor, at namespace.Place, spec namespace.NewFile, 
 			p.paths[i] += "/" + at.Name
 		}
 		if b, err = m.takeBacking(p); err == nil {
-			spec.Backing, spec.Writer = &b.Copy, m.homeID(who.Host)
+			spec.Backing, spec.Writer, spec.Proxied = &b.Copy, m.homeID(who.Host), b.volume.proxies(who)
 			if b.volume.direct != nil { // its layout comes next, and so needs no transaction
 				spec.Holder = holderOf(who.Client.Owner)
 			}

@@ -172,6 +172,7 @@ func (m *Manager) prepare(t *target, who Actor) error {
 	if err := m.vouch(t.file, ino, &t.source); err != nil {
 		return err
 	}
+	who.Client.WroteDirect.Store(true)
 	holder := holderOf(who.Client.Owner)
 	lent := t.Lent || borrows(who)
 	if (ino.Intent.Holder == holder || ino.Intent.Holder == namespace.SeveralHolders) && lent == t.Lent {

@@ -92,6 +92,7 @@ func (m *Manager) Deallocate(who Actor, id namespace.ID, offset, length int64) e
 		}
 		_, err = m.changeOpen(t.ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
 			catchUp(tx, ino, info, false)
+			t.settled(ino, who)
 			written(tx, ino, who)
 			return nil
 		})

@@ -94,6 +94,9 @@ func (m *Manager) Write(who Actor, id namespace.ID, p []byte, offset int64, sync
 	if len(p) == 0 {
 		return m.Commit(id)
 	}
+	if who.Client != nil {
+		who.Client.WroteThrough.Store(true)
+	}
 	err = m.withTarget(id, writing{Actor: who}, func(t target) error {
 		if err := m.mayWriteTo(t, offset+int64(len(p))); err != nil {
 			return err
@@ -149,6 +152,9 @@ func written(tx *namespace.Tx, ino *namespace.Inode, who Actor) {
 // mutate changes an open file's object. A change that got no answer could land at any time, over
 // newer bytes, so the file then carries on in a fresh object.
 func (m *Manager) mutate(t target, change func(context.Context) error) error {
+	if err := m.markProxied(t); err != nil {
+		return err
+	}
 	err := m.call(t.volume, change)
 	if err == nil {
 		return nil

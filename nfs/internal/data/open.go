@@ -145,6 +145,7 @@ func (m *Manager) openEmpty(f *file, ino *namespace.Inode, who Actor) error {
 	}
 	_, err = m.changeSealed(ino, func(_ *namespace.Tx, ino *namespace.Inode) error {
 		ino.Open(b.Copy)
+		ino.Intent.Proxied = b.volume.proxies(who)
 		return nil
 	})
 	if err != nil {
@@ -174,6 +175,7 @@ func (m *Manager) openCopy(f *file, ino *namespace.Inode, s source, who Actor) e
 			return errRaced
 		}
 		ino.Open(*c)
+		ino.Intent.Proxied = s.volume.proxies(who)
 		return nil
 	})
 	if err == nil {

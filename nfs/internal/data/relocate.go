@@ -233,7 +233,7 @@ func (m *Manager) switchObject(f *file, was *namespace.Inode, fresh namespace.Co
 			ino.Size, intent.Written = info.Size, true
 			ino.Touch(tx.Now)
 		}
-		ino.Copies[0], intent.Tainted, intent.Seen, intent.Holder = fresh, false, 0, 0
+		ino.Copies[0], intent.Tainted, intent.Proxied, intent.Seen, intent.Holder = fresh, false, false, 0, 0
 		return nil
 	})
 	if err == nil {

@@ -53,6 +53,7 @@ func (m *Manager) resize(who Actor, id namespace.ID, end, room int64, change fun
 		if info, err = m.stat(t.volume, t.Copy); err == nil {
 			_, err = m.changeOpen(t.ino, func(tx *namespace.Tx, ino *namespace.Inode) error {
 				ino.Size, ino.Intent.Seen = info.Size, seen(info)
+				t.settled(ino, who)
 				written(tx, ino, who)
 				return nil
 			})
@@ -132,7 +133,7 @@ func (m *Manager) overwrite(f *file, who Actor) error {
 		if base := &ino.Intent.Base; whole && len(base.Copies) == 1 && m.onNVMe(base.Copies[0]) {
 			base.Copies = nil // it was never safe, and its space may be needed for the new one
 		}
-		ino.Writer = writer
+		ino.Writer, ino.Intent.Proxied = writer, b.volume.proxies(who)
 		written(tx, ino, who)
 		return nil
 	})

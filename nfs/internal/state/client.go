@@ -33,6 +33,8 @@ type Client struct {
 	Identity
 	// StatusLookups counts the times that it has looked up a folder's status file.
 	StatusLookups atomic.Uint32
+	// WroteThrough is set by its first write through the server, and WroteDirect by its first layout for writing.
+	WroteThrough, WroteDirect atomic.Bool
 
 	renewed  atomic.Pointer[time.Time]
 	answered atomic.Pointer[time.Time] // a callback
