@@ -46,10 +46,19 @@ func (c *Conn) send(ctx context.Context, w *xdr.Writer, bulk []byte, busy bool) 
 	return c.write(parts, deadline)
 }
 
+// buffersWriter is a connection around another, through which net.Buffers could not send its parts in one call.
+type buffersWriter interface{ WriteBuffers(net.Buffers) error }
+
 // write needs the sending lock.
 func (c *Conn) write(parts net.Buffers, deadline time.Time) error {
 	_ = c.nc.SetWriteDeadline(deadline)
-	if _, err := parts.WriteTo(c.nc); err != nil {
+	var err error
+	if w, ok := c.nc.(buffersWriter); ok {
+		err = w.WriteBuffers(parts)
+	} else {
+		_, err = parts.WriteTo(c.nc)
+	}
+	if err != nil {
 		c.fail(err)
 		return c.Err()
 	}

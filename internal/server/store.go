@@ -146,6 +146,15 @@ func (c *leasedConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+// WriteBuffers lets a reply and its data leave in one system call.
+func (c *leasedConn) WriteBuffers(parts net.Buffers) error {
+	err := c.seat.HoldContext(c.open)
+	if err == nil {
+		_, err = parts.WriteTo(c.Conn)
+	}
+	return err
+}
+
 func (c *leasedConn) Close() error {
 	c.closed()
 	return c.Conn.Close()
