@@ -159,7 +159,7 @@ func (c *compound) run() rpc.Status {
 	}()
 	status := nfs4.OK
 	for ; c.index < c.count && status == nfs4.OK; c.index++ {
-		if status = c.step(); c.replay != nil {
+		if status = c.timedStep(); c.replay != nil {
 			c.w.Truncate(start)
 			c.w.Fixed(c.replay)
 			return rpc.Success

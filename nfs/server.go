@@ -70,6 +70,8 @@ type Options struct {
 	Addresses []netip.Addr
 	// Group tells this server from those that it refers clients to. At most one of them may leave it empty.
 	Group string
+	// Timed, unless it is nil, hears of each operation: its number and status in RFC 8881, and how long it took.
+	Timed func(op, status uint32, took time.Duration)
 	// Tick and Settle are for tests, and mean what they do in policies.Timing.
 	Tick, Settle time.Duration
 	Owners       tiers.OwnerRange

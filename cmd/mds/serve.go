@@ -13,14 +13,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/server"
 )
 
 func (a *app) serveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "serve", Short: "Run the metadata server, with a mover inside it", Args: cobra.NoArgs,
-		Long: "Run the metadata server, with a mover inside it. SIGHUP applies the objectives file if it has changed; SIGTERM stops the server. If another mds serves the same PostgreSQL, this one stands by.",
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context()) },
+		Long: "Run the metadata server, with a mover inside it. SIGHUP applies the objectives file if it has changed, and writes any token's file that is missing; SIGTERM stops the server. If another mds serves the same PostgreSQL, this one stands by.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), cli.Logger(cmd)) },
 	}
 }
 
@@ -32,24 +33,23 @@ type serving struct {
 	Mounts []string `json:"mounts"`
 }
 
-func (a *app) serve(ctx context.Context) error {
+func (a *app) serve(ctx context.Context, log *slog.Logger) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer raiseHeapFloor()()
 	for {
 		// An mds that has handed its shares over stands by for them.
-		if err := a.serveOnce(ctx, hangup); !errors.Is(err, server.ErrHandedOver) {
+		if err := a.serveOnce(ctx, log, hangup); !errors.Is(err, server.ErrHandedOver) {
 			return err
 		}
 	}
 }
 
-func (a *app) serveOnce(ctx context.Context, hangup <-chan os.Signal) error {
+func (a *app) serveOnce(ctx context.Context, log *slog.Logger, hangup <-chan os.Signal) error {
 	c, err := a.config()
 	if err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	s, err := server.Start(server.Options{Config: c, Log: log, Context: ctx})
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil { // a standby was stopped
 		return nil
@@ -67,8 +67,8 @@ func (a *app) serveOnce(ctx context.Context, hangup <-chan os.Signal) error {
 	for err == nil && ctx.Err() == nil {
 		select {
 		case <-hangup:
-			if err := s.Reload(); err != nil {
-				log.Error("the objectives in force stay in force", "error", err)
+			if err := s.Hangup(); err != nil {
+				log.Error("cannot do all that SIGHUP asks", "error", err)
 			}
 		case err = <-s.Failed():
 		case <-ctx.Done():

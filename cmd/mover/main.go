@@ -36,17 +36,17 @@ func main() {
 		Example: "  mover --mds http://mds:7049 --token-file /etc/terrace/mover.token --listen 127.0.0.1:7051",
 		Version: version.String(),
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), f) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), f, cli.Logger(cmd)) },
 	}
 	cmd.Flags().StringVar(&f.mds, "mds", os.Getenv("TERRACE_API"), "`URL` of the mds's API (or TERRACE_API)")
 	cmd.Flags().StringVar(&f.listen, "listen", "", "`address` for this mover's status routes (default: none)")
 	cmd.Flags().StringVar(&f.name, "name", "", "`name` in the mds's status (default: the host's)")
 	cmd.Flags().IntVar(&f.jobs, "jobs", mover.DefaultJobs, "copies to make at once")
 	f.addAccess(cmd)
-	os.Exit(cli.Run(cmd))
+	os.Exit(cli.Run(cli.AddLogFlags(cmd)))
 }
 
-func run(ctx context.Context, f flags) error {
+func run(ctx context.Context, f flags, log *slog.Logger) error {
 	switch {
 	case f.mds == "":
 		return report.BadInput("say where the mds is, as in --mds http://mds:7049")
@@ -59,7 +59,6 @@ func run(ctx context.Context, f flags) error {
 	if err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	servers := &api.Directory{Entry: client}
 	m := mover.NewCrew(mover.Options{Coordinator: client, Name: f.name, Jobs: f.jobs, Log: log}, servers.Others)
 	group, ctx := errgroup.WithContext(ctx)

@@ -77,6 +77,7 @@ type Keyring struct {
 	dir, secret string
 	store       Store
 	keys        atomic.Pointer[[]key]
+	oldUsed     sync.Map // of Role to time.Time
 
 	mu     sync.Mutex
 	record record
@@ -216,7 +217,9 @@ func (k *Keyring) Identify(token string) (role Role) {
 	given := digestOf(token)
 	for _, key := range *k.keys.Load() {
 		if key.hash.equals(given) && (key.until.IsZero() || time.Now().Before(key.until)) {
-			role = key.role
+			if role = key.role; !key.until.IsZero() {
+				k.oldUsed.Store(role, time.Now().UTC())
+			}
 		}
 	}
 	return role
@@ -241,6 +244,9 @@ func (k *Keyring) describe(role Role) report.Token {
 		if o.Until.After(time.Now()) && o.Until.After(t.OldUntil) {
 			t.OldUntil = o.Until
 		}
+	}
+	if used, _ := k.oldUsed.Load(role); !t.OldUntil.IsZero() {
+		t.OldUsed, _ = used.(time.Time)
 	}
 	return t
 }

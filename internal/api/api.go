@@ -60,7 +60,11 @@ func schemaName(t reflect.Type, hint string) string {
 
 // route registers a handler for a pattern such as "GET /v1/status", which needs at least a role.
 func route[In, Out any](api huma.API, least access.Role, pattern, summary string, handle func(context.Context, *In) (Out, error)) {
-	huma.Register(api, operation(least, pattern, summary), func(ctx context.Context, in *In) (*body[Out], error) {
+	op := operation(least, pattern, summary)
+	if recorded(op) {
+		handle = record(handle)
+	}
+	huma.Register(api, op, func(ctx context.Context, in *In) (*body[Out], error) {
 		out, err := handle(ctx, in)
 		if err != nil {
 			return nil, httpError(err)
@@ -88,6 +92,16 @@ func operation(least access.Role, pattern, summary string) huma.Operation {
 		op.Security = []map[string][]string{{}}
 	}
 	return op
+}
+
+// metricsRoute is in /openapi.json, though Prometheus's library answers it.
+func metricsRoute(api huma.API, handler http.Handler) {
+	huma.Register(api, operation(access.ReadOnly, "GET /metrics", "The status, for Prometheus"), func(context.Context, *none) (*huma.StreamResponse, error) {
+		return &huma.StreamResponse{Body: func(ctx huma.Context) {
+			r, w := humago.Unwrap(ctx)
+			handler.ServeHTTP(w, r)
+		}}, nil
+	})
 }
 
 func httpError(err error) error {

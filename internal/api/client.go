@@ -131,6 +131,9 @@ func (c *Client) tryAt(ctx context.Context, base string, r request, token string
 		return nil, err
 	}
 	req.Header.Set("Authorization", "Bearer "+token)
+	if method != http.MethodGet {
+		req.Header.Set(userHeader, claimedUser())
+	}
 	if r.contentType != "" {
 		req.Header.Set("Content-Type", r.contentType)
 	}

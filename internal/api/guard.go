@@ -87,7 +87,7 @@ func (rt *router) guard(who identify, next http.Handler) http.Handler {
 
 // handler puts the mds's routes behind their guard.
 func (rt *router) handler(opts Options) http.Handler {
-	var routes http.Handler = rt.mux
+	routes := rt.witness(opts.History)
 	if opts.Relay != nil {
 		routes = opts.Relay(routes)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/export"
+	"github.com/terracefs/terrace/internal/history"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/report"
 )
@@ -63,7 +64,9 @@ type reportOutput struct {
 
 // Options configures Handler.
 type Options struct {
-	Tokens Tokens
+	Tokens  Tokens
+	History *history.Book
+	Metrics http.Handler
 	// Relay, unless it is nil, comes between the check of the caller's role and the routes.
 	Relay func(routes http.Handler) http.Handler
 }
@@ -74,7 +77,8 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	tokenRoutes(api, opts.Tokens)
 	statusRoutes(api, mds)
 	groupsRoute(api, mds)
-	metricsRoute(api, mds.Status, mdsMetrics)
+	metricsRoute(api, opts.Metrics)
+	historyRoute(api, opts.History)
 	objectiveRoutes(api, mds)
 	stageRoutes(api, mds)
 	moverRoutes(api, movers)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/metrics"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -26,7 +27,7 @@ func MoverHandler(m Mover, mds *Client) http.Handler {
 	route(api, access.ReadOnly, "GET /v1/jobs", "Running and recent jobs", func(context.Context, *none) ([]report.Job, error) {
 		return m.Jobs(), nil
 	})
-	metricsRoute(api, func() (report.MoverStatus, error) { return m.Status(), nil }, moverMetrics)
+	metricsRoute(api, metrics.ForMover(m.Status))
 	others := access.NewReferee(mds.roleOf)
 	return rt.guard(func(ctx context.Context, token string) (access.Role, error) {
 		if mds.token.Is(token) {

@@ -44,8 +44,11 @@ func Run(root *cobra.Command) int {
 		return done
 	case errors.Is(err, ErrNotMet):
 		return failed
+	case began && logsJSON(cmd):
+		Logger(cmd).Error("stopped", "error", err)
+	default:
+		fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
 	}
-	fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
 	if !began {
 		fmt.Fprintf(os.Stderr, "Usage: %s\nRun '%s --help' for more.\n", cmd.UseLine(), cmd.CommandPath())
 	}

@@ -13,6 +13,7 @@ type Token struct {
 	Rotated time.Time `json:"rotated,omitzero" required:"false"`
 	// OldUntil is absent if only the present token is accepted.
 	OldUntil time.Time `json:"old_until,omitzero" required:"false" doc:"Until when earlier tokens are accepted too"`
+	OldUsed  time.Time `json:"old_used,omitzero" required:"false" doc:"When this server, since it started, last accepted one of those"`
 	Token    string    `json:"token,omitempty" doc:"Only in the answer to a rotation"`
 	Warnings []string  `json:"warnings,omitempty"`
 }

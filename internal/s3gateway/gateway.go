@@ -179,6 +179,13 @@ func (r *request) admit() error {
 
 var presigning = []string{"X-Amz-Algorithm", "X-Amz-Credential", "X-Amz-Date", "X-Amz-Expires", "X-Amz-SignedHeaders", "X-Amz-Signature"}
 
+func (r *request) scheme() string {
+	if r.TLS != nil {
+		return "https://"
+	}
+	return "http://"
+}
+
 func (r *request) enter(name string) (*bucket, error) {
 	share, cred, err := r.user.Enter(name)
 	if elsewhere, ok := errors.AsType[*door.Elsewhere](err); ok {

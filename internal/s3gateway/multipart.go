@@ -165,7 +165,7 @@ func (r *request) completeUpload() error {
 	return r.reply(struct {
 		XMLName                     xml.Name `xml:"CompleteMultipartUploadResult"`
 		Location, Bucket, Key, ETag string
-	}{Location: "http://" + r.Host + escape(r.URL.Path, "/"), Bucket: r.bucket.name, Key: r.key, ETag: quote(made.etag())})
+	}{Location: r.scheme() + r.Host + escape(r.URL.Path, "/"), Bucket: r.bucket.name, Key: r.key, ETag: quote(made.etag())})
 }
 
 // choose returns the parts that a client lists, if they are as it says.

@@ -48,7 +48,7 @@ func (s *Server) openTokens() (err error) {
 }
 
 func (s *Server) apiOptions() api.Options {
-	return api.Options{Relay: s.relay, Tokens: tokenAdmin{s.tokens}}
+	return api.Options{Relay: s.relay, Tokens: tokenAdmin{s.tokens}, History: s.history, Metrics: s.metrics()}
 }
 
 // tokenAdmin carries out the commands on tokens.

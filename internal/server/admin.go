@@ -18,7 +18,7 @@ func (s *Server) Reload() error {
 	if err != nil {
 		err = report.BadInput("read the objectives: %w", err)
 	} else {
-		err = s.ApplyFile(s.config.Objectives, text)
+		err = s.applyFile(text)
 	}
 	s.badFile.Store(&err)
 	return err

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 )
@@ -28,11 +30,21 @@ func (s *Server) runHook(verb string) error {
 			cmd.Args = append(cmd.Args, address.String())
 		}
 	}
-	cmd.WaitDelay = time.Second // for a child that keeps its output open
+	cmd.Env = slices.DeleteFunc(os.Environ(), isSecret) // what it prints may be logged
+	cmd.WaitDelay = time.Second                         // for a child that keeps its output open
 	if out, err := cmd.CombinedOutput(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return fmt.Errorf("failover.hook: %s %s: %w: %q", cmd.Path, verb, err, strings.TrimSpace(string(out)))
 	}
 	return nil
+}
+
+// isSecret reports whether an entry of the environment gives access to the API, the volumes or the metadata.
+func isSecret(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return slices.Contains([]string{
+		"TERRACE_TOKEN", "PGPASSWORD", "PGSSLPASSWORD",
+		"AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY", "AWS_SESSION_TOKEN",
+	}, name)
 }
 
 // takeAddress has the service address here for as long as the lease runs. An owner that is cut off from

@@ -21,8 +21,11 @@ import (
 	"github.com/terracefs/terrace/internal/certs"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/history"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
+	"github.com/terracefs/terrace/internal/metrics"
+	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/s3gateway"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs"
@@ -82,6 +85,9 @@ type Server struct {
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
 
+	history         *history.Book
+	nfsMetrics      *metrics.NFS
+	mover           *mover.Mover // nil unless it is enabled
 	tokens          *access.Keyring
 	apiCert, s3Cert *certs.Pair
 
@@ -171,7 +177,7 @@ func (s *Server) start() (err error) {
 		return err
 	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
-	for _, step := range []func() error{s.openNamespace, s.succeed, s.openTokens, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
+	for _, step := range []func() error{s.openNamespace, s.succeed, s.openTokens, s.openHistory, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -184,7 +190,8 @@ func (s *Server) start() (err error) {
 	s.onClose(s.Engine.Close)
 	startNFS3()
 	if s.config.Mover.Enabled {
-		s.run("mover", s.newMover().Run)
+		s.mover = s.newMover()
+		s.run("mover", s.mover.Run)
 		s.run("bypass", s.lendDescriptors)
 	}
 	if err := s.startChores(); err != nil {
@@ -192,6 +199,7 @@ func (s *Server) start() (err error) {
 	}
 	s.startAdopter()
 	startS3()
+	s.noteStart()
 	handler := api.Handler(s, s.Engine, s.apiOptions())
 	s.run("api", func(ctx context.Context) error {
 		return api.Serve(ctx, s.apiCert.Listener(apiListener), handler, s.log)
@@ -270,11 +278,12 @@ func (s *Server) openNFS() (err error) {
 			MaxFiles: c.MaxFiles,
 		})
 	}
+	s.nfsMetrics = metrics.NewNFS()
 	s.NFS, err = nfs.New(nfs.Options{
 		Namespace: s.Namespace, Volumes: s.Volumes, Placer: s.Engine, Observer: s.Engine, Steward: s.Engine,
 		Shares: append(shares, s.referrals()...), Group: s.nfsGroup(),
 		Lease: s.config.NFS.Lease, Tick: s.opts.Timing.Tick, Settle: s.opts.Timing.Settle, Owners: s.owners(), Log: s.log,
-		DelegateTimes: s.config.NFS.DelegateTimes, Addresses: s.config.NFS.Addresses,
+		Timed: s.nfsMetrics.Observe, DelegateTimes: s.config.NFS.DelegateTimes, Addresses: s.config.NFS.Addresses,
 	})
 	return err
 }

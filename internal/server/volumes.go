@@ -27,7 +27,7 @@ func (s *Server) openVolumes() error {
 		},
 	})
 	s.onClose(s.Volumes.Close)
-	if err := fleet.Attach(s.Namespace, s.Volumes, s.config.Volumes, s.opener()); err != nil {
+	if err := s.notingVolumes(func() error { return fleet.Attach(s.Namespace, s.Volumes, s.config.Volumes, s.opener()) }); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), settle)
