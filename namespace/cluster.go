@@ -21,7 +21,7 @@ type Share struct {
 	Name string
 }
 
-// Shares lists every share that was ever added, by name.
+// Shares lists every share that was ever added to this group, by name.
 func (ns *Namespace) Shares() (shares []Share, err error) {
 	err = ns.store.View(func(r kv.Reader) error {
 		shares = readShares(r)
@@ -43,11 +43,9 @@ func (ns *Namespace) AddShare(name string) (Share, error) {
 	share := Share{Name: name}
 	err := ns.store.Update(func(w kv.Writer) error {
 		k := []byte(sharePrefix + name)
-		if share.ID = ShareID(uvarint(w.Get(tCluster, k))); share.ID != 0 {
-			return nil
-		}
-		if share.ID = ShareID(len(readShares(w)) + 1); share.ID > maxShare {
-			return fmt.Errorf("share %q: a cluster can have at most %d shares", name, maxShare)
+		var err error
+		if share.ID, err = ns.numberShare(w, name); err != nil || w.Get(tCluster, k) != nil {
+			return err
 		}
 		var e encoder
 		e.uint(uint64(share.ID))
@@ -59,6 +57,28 @@ func (ns *Namespace) AddShare(name string) (Share, error) {
 		return tx.insert(root)
 	})
 	return share, err
+}
+
+// numberShare returns the id of a share that this group has, or may make.
+func (ns *Namespace) numberShare(w kv.Writer, name string) (ShareID, error) {
+	all := readPlacements(w)
+	p, placed := placementOf(all, name)
+	// Only Rewind leaves a counter for a share that is not here, and so makes it safe to begin again.
+	begun := w.Get(tCluster, []byte(sharePrefix+name)) != nil || w.Get(tSerials, shareKey(p.ID)) != nil
+	switch {
+	case !placed && ns.group == mainGroup:
+		return freeShare(all, name, 1)
+	case !placed:
+		return 0, fmt.Errorf("the group main does not know share %s; restart it with this configuration first", name)
+	case p.Group != ns.group:
+		return 0, p.Misplaced(ns.group)
+	case p.Made && !begun:
+		return 0, fmt.Errorf("group %s has served share %s, and this store does not have it; check `store`, or run `mds restore`", p.Group, name)
+	case ns.group == mainGroup:
+		p.Made = true
+		putPlacement(w, p)
+	}
+	return p.ID, nil
 }
 
 // Clients lists the owner strings of the NFS clients that may hold state.

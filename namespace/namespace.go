@@ -70,11 +70,12 @@ func (s ShareID) Root() ID { return s.id(rootSerial) }
 
 func (s ShareID) id(serial uint64) ID { return ID(uint64(s)<<serialBits | serial) }
 
-// Namespace is all the shares of one cluster.
+// Namespace is all the shares of one cluster, or of one of its groups.
 type Namespace struct {
 	store   kv.Store
 	now     func() time.Time
 	cluster string
+	group   string
 	boot    uint32
 	due     chan struct{}
 	scanner atomic.Pointer[Scanner]
@@ -91,7 +92,7 @@ func Open(store kv.Store, now func() time.Time) (*Namespace, error) {
 		if found := uvarint(w.Get(tCluster, keyFormat)); found != format {
 			return fmt.Errorf("the metadata has format %d, and this version reads only format %d: run the mds that wrote it, or a newer one", found, format)
 		}
-		ns.cluster = string(w.Get(tCluster, keyClusterID))
+		ns.cluster, ns.group = string(w.Get(tCluster, keyClusterID)), readGroup(w)
 		// The clock keeps boot numbers rising across a restore as well.
 		ns.boot = max(uint32(uvarint(w.Get(tCluster, keyBoot)))+1, uint32(now().Unix()))
 		w.Put(tCluster, keyBoot, binary.AppendUvarint(nil, uint64(ns.boot)))

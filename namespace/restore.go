@@ -54,6 +54,28 @@ func (ns *Namespace) Rewind(seenSerial uint64, seenVolume VolumeID) error {
 	})
 }
 
+// Regroup makes metadata from a backup agree with the groups as the configuration has them now. It returns the
+// shares that have gone to another group since, and no longer lists them. A group other than main must
+// then hear from main before it serves.
+func (ns *Namespace) Regroup(wanted []Placement) (gone []string, err error) {
+	err = ns.store.Update(func(w kv.Writer) error {
+		if err := assignShares(w, wanted, true); err != nil {
+			return err
+		}
+		gone = nil
+		for _, p := range readPlacements(w) {
+			if k := []byte(sharePrefix + p.Name); p.Group != ns.group && w.Get(tCluster, k) != nil {
+				w.Delete(tCluster, k)
+				gone = append(gone, p.Name)
+			}
+			p.Made = p.Made && ns.group == mainGroup
+			putPlacement(w, p)
+		}
+		return nil
+	})
+	return gone, err
+}
+
 // clear deletes the keys with a prefix, a page at a time. If before is set, it sees each first.
 func (ns *Namespace) clear(t kv.Table, prefix []byte, before func(w kv.Writer, k []byte)) error {
 	const page = 4096

@@ -33,6 +33,10 @@ type Volume struct {
 	StillListed bool
 	// TakeOver is set if the volume is an adopted source whose files may be deleted.
 	TakeOver bool
+	// Share is the one that a source is adopted into.
+	Share ShareID
+	// Absent is set while the volume is neither in the configuration file nor Added.
+	Absent bool
 }
 
 // InUse reports whether the record is the one that its name stands for.
@@ -54,13 +58,17 @@ func readVolumes(r kv.Reader) (volumes []Volume) {
 	return volumes
 }
 
+// shareInFlags is the bit at which a source's share starts, above its flags.
+const shareInFlags = 16
+
 func decodeVolume(id VolumeID, value []byte) Volume {
 	d := decoder{buf: value}
 	flags, until := d.uint(), d.int()
 	v := Volume{
 		ID: id, Name: d.string(), Spec: d.string(),
 		Claimed: flags&1 != 0, Lost: flags&2 != 0, Added: flags&4 != 0, Draining: flags&8 != 0,
-		Removed: flags&16 != 0, StillListed: flags&32 != 0, TakeOver: flags&64 != 0,
+		Removed: flags&16 != 0, StillListed: flags&32 != 0, TakeOver: flags&64 != 0, Absent: flags&128 != 0,
+		Share: ShareID(flags >> shareInFlags),
 	}
 	if until != 0 {
 		v.PausedUntil = time.UnixMilli(until)
@@ -75,7 +83,7 @@ func putVolume(w kv.Writer, v Volume) {
 	}
 	var e encoder
 	e.uint(flag(v.Claimed, 1) | flag(v.Lost, 2) | flag(v.Added, 4) | flag(v.Draining, 8) | flag(v.Removed, 16) | flag(v.StillListed, 32) |
-		flag(v.TakeOver, 64))
+		flag(v.TakeOver, 64) | flag(v.Absent, 128) | uint64(v.Share)<<shareInFlags)
 	e.int(until)
 	e.string(v.Name)
 	e.string(v.Spec)
@@ -139,11 +147,8 @@ func (ns *Namespace) ChangeVolume(id VolumeID, fn func(*Volume)) error {
 // objects, in all shares, so that no file can come to name one afterwards.
 func (ns *Namespace) RemoveVolumes(volumes []Volume, successors ...Volume) error {
 	return ns.store.Update(func(w kv.Writer) error {
-		for _, share := range readShares(w) {
-			tx := Tx{View: View{r: w, share: share.ID}, Now: ns.now().Round(0), w: w}
-			if err := tx.vacate(volumes); err != nil {
-				return err
-			}
+		if err := ns.vacateAll(w, volumes); err != nil {
+			return err
 		}
 		for _, v := range volumes {
 			v.Lost, v.Removed, v.Draining, v.PausedUntil = true, true, false, time.Time{}
@@ -154,6 +159,16 @@ func (ns *Namespace) RemoveVolumes(volumes []Volume, successors ...Volume) error
 		}
 		return nil
 	})
+}
+
+func (ns *Namespace) vacateAll(w kv.Writer, volumes []Volume) error {
+	for _, share := range readShares(w) {
+		tx := Tx{View: View{r: w, share: share.ID}, Now: ns.now().Round(0), w: w}
+		if err := tx.vacate(volumes); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (tx *Tx) vacate(volumes []Volume) error {

@@ -124,6 +124,22 @@ func (e *Engine) ApplyFile(filename string, text []byte) error {
 	return err
 }
 
+// Follow puts in force the objectives that another server has accepted, unless they are already.
+func (e *Engine) Follow(text []byte) error {
+	e.applying.Lock()
+	defer e.applying.Unlock()
+	record, err := e.readInForce()
+	if err != nil || bytes.Equal(record.Text, text) && len(record.Owed) == 0 {
+		return err
+	}
+	set, err := objectives.Parse("the objectives of the group main", text)
+	if err != nil {
+		return err
+	}
+	record.Text = text
+	return e.putInForce(record, set)
+}
+
 func (e *Engine) apply(record inForce, filename string, text []byte) error {
 	set, err := objectives.Parse(filename, text)
 	if err == nil {

@@ -21,18 +21,32 @@ const (
 // meter is the bandwidth of one volume.
 type meter struct {
 	limiter *rate.Limiter
-	jobs    int // that are leased, and read or write there
+	jobs    int       // that are leased, and read or write there
+	drawn   time.Time // when the last slice is due
 }
 
 // draw takes the next slice, of at most want bytes.
 func (m *meter) draw(now time.Time, bandwidth, want int64) (bytes int64, wait time.Duration) {
 	largest := max(bandwidth/slicesPerSecond, 1)
-	if m.limiter == nil || m.limiter.Limit() != rate.Limit(bandwidth) {
-		// Room for two slices, so that none of the time that a mover takes to ask is lost.
-		m.limiter = rate.NewLimiter(rate.Limit(bandwidth), int(2*largest))
+	burst := int(2 * largest) // room for two slices, so that none of the time that a mover takes to ask is lost
+	if m.limiter == nil {
+		m.limiter = rate.NewLimiter(rate.Limit(bandwidth), burst)
+	} else if m.limiter.Limit() != rate.Limit(bandwidth) {
+		m.limiter.SetLimitAt(now, rate.Limit(bandwidth))
+		m.limiter.SetBurstAt(now, burst)
 	}
 	bytes = min(want, largest, max(bandwidth/int64(max(m.jobs, 1)), leastSlice))
-	return bytes, m.limiter.ReserveN(now, int(bytes)).DelayFrom(now)
+	wait = m.limiter.ReserveN(now, int(bytes)).DelayFrom(now)
+	m.drawn = now.Add(wait)
+	return bytes, wait
+}
+
+// draws reports whether jobs use a volume's bandwidth, or have within a second: a run of small ones has gaps.
+func (q *queue) draws(volume namespace.VolumeID) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	m := q.meter(volume)
+	return m.jobs > 0 || time.Since(m.drawn) < time.Second
 }
 
 // meter makes one if need be. The caller holds mu.
@@ -43,10 +57,10 @@ func (q *queue) meter(volume namespace.VolumeID) *meter {
 	return q.meters[volume]
 }
 
-// bandwidth returns a volume's limit, or zero.
+// bandwidth returns this group's part of a volume's limit, or zero. The groups that draw on it have equal parts.
 func (e *Engine) bandwidth(volume namespace.VolumeID) int64 {
-	if m := e.member(volume); m != nil {
-		return m.Spec.Bandwidth
+	if m := e.member(volume); m != nil && m.Spec.Bandwidth > 0 {
+		return max(m.Spec.Bandwidth/int64(1+m.Others().Busy), 1)
 	}
 	return 0
 }

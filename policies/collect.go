@@ -79,10 +79,14 @@ func (c *collector) run(ctx context.Context) {
 // measure works out whether the volume needs the room that its garbage holds.
 func (c *collector) measure() error {
 	usage, err := c.e.usage(c.volume)
-	space := capped(c.member.Spec, c.member.Health().Space, usage[c.volume])
+	space := capped(c.member, c.member.Health().Space, usage[c.volume])
 	incoming, _ := c.e.queue.load(c.volume)
 	if c.shortfall = 0; err == nil && space.Total > 0 {
-		c.shortfall = max(space.Total/20, space.Total-highWater(c.member.Spec, space.Total)) + incoming + c.e.volumes.takeDemand(c.volume) - space.Free
+		others := c.member.Others()
+		short := max(space.Total/20, space.Total-highWater(c.member.Spec, space.Total)) + incoming + others.Incoming - space.Free
+		// Each group gives up its part, but only this one knows of its demand.
+		demand := c.e.volumes.takeDemand(c.volume)
+		c.shortfall = portion(short, usage[c.volume].Garbage, others.Garbage) + max(demand, others.Wanted)
 		for _, size := range c.busy {
 			c.shortfall -= size
 		}

@@ -41,8 +41,18 @@ type evictor struct {
 	leaving map[namespace.ID][]victim
 	// wanted has the largest copy that waits for each room.
 	wanted map[room]int64
+	// pleas has, for each volume, the last copy for which only other groups can make room.
+	pleas map[namespace.VolumeID]plea
 	// rests has the rooms in which the last search found too little.
 	rests map[room]rest
+}
+
+// pleaTicks is how long a plea stands: long enough for each group to hear of it.
+const pleaTicks = 10
+
+type plea struct {
+	size  int64
+	until time.Time
 }
 
 type rest struct {
@@ -51,7 +61,9 @@ type rest struct {
 }
 
 func newEvictor(e *Engine) *evictor {
-	return &evictor{e: e, leaving: map[namespace.ID][]victim{}, wanted: map[room]int64{}, rests: map[room]rest{}}
+	return &evictor{
+		e: e, leaving: map[namespace.ID][]victim{}, wanted: map[room]int64{}, pleas: map[namespace.VolumeID]plea{}, rests: map[room]rest{},
+	}
 }
 
 func (x *evictor) run(ctx context.Context) {
@@ -81,7 +93,20 @@ func (x *evictor) granted(share namespace.ShareID, m *tiers.Member, size int64) 
 		if x.wanted[r] <= size {
 			delete(x.wanted, r)
 		}
+		if x.pleas[r.volume].size <= size {
+			delete(x.pleas, r.volume)
+		}
 	}
+}
+
+// unmet returns the size of the copy for which this group asks the others to make room on a volume, or zero.
+func (x *evictor) unmet(volume namespace.VolumeID) int64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if p := x.pleas[volume]; time.Now().Before(p.until) {
+		return p.size
+	}
+	return 0
 }
 
 func roomsOf(share namespace.ShareID, m *tiers.Member) [2]room {
@@ -89,14 +114,20 @@ func roomsOf(share namespace.ShareID, m *tiers.Member) [2]room {
 }
 
 // excess returns the bytes to free in a room. It goes a twentieth below the mark, so that one search
-// through the room's files is shared by many evictions.
+// through the room's files is shared by many evictions. Groups free a volume in proportion to what they hold.
 func (x *evictor) excess(r room, total, free int64) (bytes int64) {
 	mark := percentOf(total, defaultHighWater)
+	var others tiers.Load
 	if r.volume != 0 {
-		mark = highWater(x.e.member(r.volume).Spec, total)
+		m := x.e.member(r.volume)
+		mark, others = highWater(m.Spec, total), m.Others()
 	}
+	own := x.e.volumes.current.Load().usage[r.volume]
 	if used := total - free; used > mark {
-		bytes = used - mark + mark/20
+		bytes = portion(used-mark+mark/20, own.Bytes+own.Slack, others.Bytes)
+	}
+	if need := others.Wanted + plan.Reserve(total); others.Wanted > 0 && need <= total && own.Bytes > 0 {
+		bytes = max(bytes, need-free)
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -155,8 +186,8 @@ func (x *evictor) measure(ctx context.Context, r room) (total, free int64, err e
 	defer cancel()
 	m := x.e.member(r.volume)
 	space, err := m.Volume.Probe(ctx)
-	space = capped(m.Spec, space, usage[r.volume])
-	return space.Total, space.Free + usage[r.volume].Garbage, err
+	space = capped(m, space, usage[r.volume])
+	return space.Total, space.Free + usage[r.volume].Garbage + m.Others().Garbage, err
 }
 
 // relieve asks the least recently used copies in a room to leave, until that will be enough.
@@ -182,6 +213,9 @@ func (x *evictor) relieve(ctx context.Context, r room) error {
 	if short <= 0 && err == nil {
 		delete(x.rests, r)
 		return nil
+	}
+	if r.volume != 0 && x.wanted[r] > 0 {
+		x.pleas[r.volume] = plea{x.wanted[r], time.Now().Add(pleaTicks * x.e.opts.Timing.Tick)}
 	}
 	delete(x.wanted, r) // a copy that still waits says so again when there is more room
 	searches := x.rests[r].searches + 1

@@ -43,6 +43,9 @@ func (l *loop) look(now bool) error {
 		v := &volumes[i]
 		up[namespace.VolumeID(v.ID)] = v.State == plan.Up
 		incoming, resting := l.e.queue.load(namespace.VolumeID(v.ID))
+		if m := l.e.member(namespace.VolumeID(v.ID)); m != nil {
+			incoming += m.Others().Incoming
+		}
 		if v.Free, v.Incoming = max(v.Free-incoming, 0), incoming; resting {
 			v.Free, v.Total = 0, max(v.Total, 1)
 		}

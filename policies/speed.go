@@ -56,6 +56,9 @@ func (e *Engine) measureSpeeds(ctx context.Context) {
 	for pause := e.opts.Timing.Tick; nap.Sleep(ctx, pause); {
 		pause = e.opts.Timing.Tick
 		for _, m := range e.unmeasured() {
+			if len(e.shares) == 0 { // a trial is an object of a share
+				return
+			}
 			if err := e.measureSpeed(ctx, m); err != nil && ctx.Err() == nil {
 				e.log.Warn("cannot measure a volume's speed; will try again", "volume", m.Spec.Name, "error", err)
 				pause = e.opts.Timing.backoff(7)
@@ -68,7 +71,7 @@ func (e *Engine) measureSpeed(ctx context.Context, m *tiers.Member) error {
 	id, share := namespace.VolumeID(m.ID), e.shares[0].ID
 	usage, err := e.usage(id)
 	size := int64(trialSize)
-	if space := capped(m.Spec, m.Health().Space, usage[id]); space.Total > 0 {
+	if space := capped(m, m.Health().Space, usage[id]); space.Total > 0 {
 		size = min(size, space.Free/10)
 	}
 	if err == nil && size <= 0 {

@@ -64,7 +64,7 @@ func (e *Engine) Status() (report.Status, error) {
 
 func (e *Engine) volumeStatus(m *tiers.Member, usage namespace.Usage) report.Volume {
 	health := m.Health()
-	space := capped(m.Spec, health.Space, usage)
+	space := capped(m, health.Space, usage)
 	v := report.Volume{
 		Name: m.Spec.Name, Tier: string(m.Spec.Tier), Host: m.Spec.Host, URL: m.Spec.URL, State: report.Down, Since: health.Since,
 		PausedUntil: health.PausedUntil, Draining: health.Draining, ReadSpeed: e.readSpeed(m), Adopted: health.Adopted, TakeOver: health.TakeOver,

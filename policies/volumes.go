@@ -124,12 +124,12 @@ func (vs *volumes) take(usage map[namespace.VolumeID]namespace.Usage, left quota
 	for _, m := range vs.e.opts.Volumes.All() {
 		id, health := namespace.VolumeID(m.ID), m.Health()
 		_, writable := m.Volume.(tiers.Writable)
-		space := capped(m.Spec, health.Space, usage[id])
+		space := capped(m, health.Space, usage[id])
 		v := declared(m.ID, m.Spec)
 		v.Writable, v.State, v.Paused, v.Draining = writable, vs.state(id, health), health.Paused(), health.Draining
 		v.ReadSpeed = vs.e.readSpeed(m)
 		// The collector gives up garbage when its room is wanted.
-		v.Total, v.Free = space.Total, max(space.Free+usage[id].Garbage, 0)
+		v.Total, v.Free = space.Total, max(space.Free+usage[id].Garbage+m.Others().Garbage, 0)
 		p.volumes = append(p.volumes, v)
 	}
 	for _, v := range vs.absent {
@@ -163,9 +163,10 @@ func (vs *volumes) state(id namespace.VolumeID, health tiers.Health) plan.State 
 	return plan.Down
 }
 
-// capped applies a volume's capacity to its space. Free is negative if it holds more than that.
-func capped(spec tiers.Spec, space tiers.Space, usage namespace.Usage) tiers.Space {
-	left := spec.Capacity - usage.Bytes - usage.Slack - usage.Garbage
+// capped applies a volume's capacity, which is for all groups, to its space. Free is negative if it holds more than that.
+func capped(m *tiers.Member, space tiers.Space, usage namespace.Usage) tiers.Space {
+	spec, others := &m.Spec, m.Others()
+	left := spec.Capacity - usage.Bytes - usage.Slack - usage.Garbage - others.Bytes - others.Garbage
 	switch {
 	case spec.Capacity == 0:
 		return space

@@ -59,6 +59,8 @@ type Member struct {
 
 	mu    sync.Mutex // orders changes of state
 	state atomic.Pointer[memberState]
+
+	others atomic.Pointer[Load]
 }
 
 // memberState is replaced, never changed.
@@ -187,7 +189,7 @@ func (m *Member) probe(ctx context.Context, claimed bool) (Space, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.set.opts.Timeout)
 	defer cancel()
 	check := m.Volume.Claim
-	if claimed {
+	if claimed || m.set.opts.Guest {
 		check = m.Volume.Probe
 	}
 	for fresh := false; ; {

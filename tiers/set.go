@@ -17,6 +17,8 @@ type SetOptions struct {
 	Log               *slog.Logger
 	// Claimed durably records that a volume carries its marker.
 	Claimed func(id uint32) error
+	// Guest is set if another server gives the volumes their markers. Claimed then fails until it has recorded that.
+	Guest bool
 }
 
 // Set is a cluster's volumes, each probed on its own.

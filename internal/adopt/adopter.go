@@ -35,8 +35,8 @@ type Clients interface {
 // Fleet makes volumes of sources.
 type Fleet interface {
 	PreviewSource(ctx context.Context, item []byte) (tiers.Spec, tiers.Volume, error)
-	AddSource(ctx context.Context, item []byte, takeOver bool) (*tiers.Member, error)
-	SetTakeOver(id namespace.VolumeID, on bool) error
+	AddSource(ctx context.Context, item []byte, share namespace.ShareID, takeOver bool) (*tiers.Member, error)
+	SetTakeOver(ctx context.Context, id namespace.VolumeID, on bool) error
 }
 
 // Planner says what the objectives in force will move.

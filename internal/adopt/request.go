@@ -45,12 +45,12 @@ func (a *Adopter) Adopt(ctx context.Context, fleet Fleet, req report.AdoptReques
 	case req.DryRun:
 		return a.rehearse(ctx, p)
 	}
-	member, err := fleet.AddSource(ctx, req.Volume, req.TakeOver != nil && *req.TakeOver)
+	member, err := fleet.AddSource(ctx, req.Volume, p.share, req.TakeOver != nil && *req.TakeOver)
 	if err == nil && p.record.Volume == 0 {
 		err = a.establish(&p, namespace.VolumeID(member.ID))
 	}
 	if err == nil && req.TakeOver != nil && !*req.TakeOver {
-		err = fleet.SetTakeOver(p.record.Volume, false)
+		err = fleet.SetTakeOver(ctx, p.record.Volume, false)
 	}
 	if err == nil {
 		err = a.scanWith(p)

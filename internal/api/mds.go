@@ -19,6 +19,7 @@ type MDS interface {
 	Adopter
 	Browser
 	Keeper
+	Peer
 	Owner
 	Stager
 	Voucher
@@ -86,6 +87,7 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	handoverRoutes(api, mds)
 	faultRoutes(api, mds)
 	adoptRoutes(api, mds)
+	peerRoute(api, mds)
 	browserRoutes(api, mds)
 	exportRoutes(api, mds.Files())
 	return rt.handler(opts)

@@ -19,7 +19,7 @@ type VolumeAdmin interface {
 	Pause(ctx context.Context, selector string, length time.Duration) (report.Clearance, error)
 	Drain(ctx context.Context, selector string) (report.Clearance, error)
 	Clearance(ctx context.Context, selector string, goal fleet.Goal) (report.Clearance, error)
-	Resume(selector string) (report.Change, error)
+	Resume(ctx context.Context, selector string) (report.Change, error)
 	Replace(ctx context.Context, selector string) (report.Change, error)
 	Remove(ctx context.Context, selector string) (report.Change, error)
 }
@@ -48,8 +48,8 @@ func volumeRoutes(api huma.API, v VolumeAdmin) {
 	route(api, access.Admin, "POST /v1/volumes/replace", "Take in new disks under old names", func(ctx context.Context, in *SelectorInput) (report.Change, error) {
 		return v.Replace(ctx, in.Selector)
 	})
-	route(api, access.Admin, "POST /v1/volumes/resume", "End a pause or a drain", func(_ context.Context, in *SelectorInput) (report.Change, error) {
-		return v.Resume(in.Selector)
+	route(api, access.Admin, "POST /v1/volumes/resume", "End a pause or a drain", func(ctx context.Context, in *SelectorInput) (report.Change, error) {
+		return v.Resume(ctx, in.Selector)
 	})
 	route(api, access.Admin, "POST /v1/volumes/pause", "Pause volumes", func(ctx context.Context, in *pauseInput) (report.Clearance, error) {
 		length, err := units.Duration(in.For)

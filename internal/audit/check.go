@@ -27,6 +27,7 @@ const (
 type checker struct {
 	*Auditor
 	volumes Ledger
+	owns    func(object uint64) bool
 	survey  stored.Survey
 
 	mu     sync.Mutex // guards the fields below
@@ -43,6 +44,9 @@ func (a *Auditor) Check(ctx context.Context) (report.Check, error) {
 	shares, err := a.Namespace.Shares()
 	if err == nil {
 		c.volumes, err = ReadLedger(a.Namespace)
+	}
+	if err == nil {
+		c.owns, err = a.Namespace.Owns()
 	}
 	if err != nil {
 		return c.result, err
@@ -111,7 +115,7 @@ func (c *checker) listVolume(ctx context.Context, m *tiers.Member) error {
 	}
 	listed := make(map[uint64]bool, len(objects))
 	for _, id := range objects {
-		if id < FirstBackup {
+		if id < FirstBackup && c.owns(id) {
 			listed[id] = true
 		}
 	}

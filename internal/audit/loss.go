@@ -51,13 +51,8 @@ func Sort(files []report.Casualty) {
 	slices.SortFunc(files, func(a, b report.Casualty) int { return cmp.Compare(a.Path, b.Path) })
 }
 
-// Lose declares, durably, that the copies on the selected volumes are gone, and lists the files that
-// this has cost. It may be repeated.
-func (a *Auditor) Lose(ctx context.Context, selector string, force bool) (report.Loss, error) {
-	volumes, err := a.Fleet.Lose(selector, force)
-	if err != nil {
-		return report.Loss{}, err
-	}
+// Casualties seals the files that are open on lost volumes, and lists those that the loss has cost this group.
+func (a *Auditor) Casualties(ctx context.Context, volumes []namespace.Volume) (report.Loss, error) {
 	loss := report.Loss{Files: []report.Casualty{}}
 	for _, v := range volumes {
 		loss.Volumes = append(loss.Volumes, v.Name)

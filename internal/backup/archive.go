@@ -1,8 +1,8 @@
 // Package backup copies the metadata to a volume or a file while the mds runs, and restores it.
 //
 // A backup is the bbolt file, in gzip, whose header says when it was taken. On a volume it is an
-// object whose id is that time with the top bit set, which no file's object has. A listing is
-// therefore enough to find the newest.
+// object whose id is that time, a tag of its group, and the top bit, which no file's object has. A
+// listing is therefore enough to find the newest.
 package backup
 
 import (
@@ -14,7 +14,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
@@ -28,7 +27,9 @@ var (
 	errDamaged   = errors.New("the backup is damaged or incomplete")
 )
 
-func objectID(taken time.Time) uint64 { return audit.FirstBackup | uint64(taken.UnixMicro()) }
+func objectID(group string, taken time.Time) uint64 {
+	return firstID(group) | uint64(taken.UnixMicro())
+}
 
 // spool writes a backup to a file that has no name, so that a slow reader pins nothing in the store.
 func spool(ns *namespace.Namespace, dir string) (f *os.File, b report.Backup, err error) {

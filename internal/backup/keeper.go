@@ -27,6 +27,8 @@ const (
 type history struct {
 	Objects []stored      `json:"objects"`
 	Last    report.Backup `json:"last"`
+	// Division is that of the shares in Last.
+	Division string `json:"division,omitempty"`
 }
 
 // stored is on record before its object is created, so that a crash cannot leak it.
@@ -116,13 +118,17 @@ func (k *Keeper) Backup(ctx context.Context) (report.Backup, error) {
 }
 
 func (k *Keeper) put(ctx context.Context, to *tiers.Member) (report.Backup, error) {
+	shares, err := division(k.opts.Namespace)
+	if err != nil {
+		return report.Backup{}, err
+	}
 	f, b, err := spool(k.opts.Namespace, k.opts.Dir)
 	if err != nil {
 		return b, err
 	}
 	defer f.Close()
 	b.To = to.Spec.Name
-	id := objectID(b.Taken)
+	id := objectID(k.opts.Namespace.Group(), b.Taken)
 	k.history.Objects = append(k.history.Objects, stored{Volume: to.ID, Object: id})
 	if err := k.history.save(k.opts.Namespace); err != nil {
 		return b, err
@@ -136,7 +142,7 @@ func (k *Keeper) put(ctx context.Context, to *tiers.Member) (report.Backup, erro
 	if _, err := fetch(ctx, io.Discard, to.Volume, id); err != nil {
 		return b, fmt.Errorf("verifying the backup: %w", err)
 	}
-	done := history{Objects: slices.Clone(k.history.Objects), Last: b}
+	done := history{Objects: slices.Clone(k.history.Objects), Last: b, Division: shares}
 	done.Objects[len(done.Objects)-1].Whole = true
 	if err := done.save(k.opts.Namespace); err != nil {
 		return b, err

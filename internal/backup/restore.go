@@ -41,6 +41,7 @@ type restorer struct {
 	RestoreOptions
 	result  report.Restore
 	ns      *namespace.Namespace
+	owns    func(object uint64) bool
 	volumes map[namespace.VolumeID]*inventory
 }
 
@@ -57,6 +58,10 @@ func Restore(ctx context.Context, opts RestoreOptions) (report.Restore, error) {
 	r.result = report.Restore{Lost: []report.Casualty{}, Unverified: []string{}, Notes: []string{}}
 	if r.Open == nil {
 		r.Open = tiers.Open
+	}
+	var err error
+	if r.Config, err = r.Config.ForGroup(r.Config.GroupName()); err != nil {
+		return r.result, err
 	}
 	lock, err := datadir.Lock(r.Config.Data)
 	if err != nil {
@@ -130,8 +135,8 @@ func (r *restorer) extractNewest(ctx context.Context, draft string) error {
 	}
 	slices.Sort(objects)
 	for _, id := range slices.Backward(objects) {
-		if id < audit.FirstBackup {
-			break
+		if !isBackupOf(r.Config.GroupName(), id) {
+			continue
 		}
 		err := datadir.WriteFile(draft, func(f *os.File) (err error) {
 			r.result.From, err = fetch(ctx, f, v, id)
@@ -159,6 +164,9 @@ func (r *restorer) repair(ctx context.Context, draft string) (err error) {
 		}
 	}()
 	if r.ns, err = namespace.Open(store, time.Now); err != nil {
+		return err
+	}
+	if err := r.regroup(); err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{r.declareLost, r.attachVolumes, r.rewind, r.verifyFiles, r.setAside} {
@@ -280,7 +288,9 @@ func (r *restorer) takeStock(ctx context.Context, id namespace.VolumeID, v tiers
 	}
 	stock := &inventory{Volume: v, unknown: make(map[uint64]bool, len(objects))}
 	for _, object := range objects {
-		stock.unknown[object] = true
+		if object < audit.FirstBackup && r.owns(object) || isBackupOf(r.ns.Group(), object) {
+			stock.unknown[object] = true
+		}
 	}
 	r.volumes[id] = stock
 	return r.ns.ChangeVolume(id, func(v *namespace.Volume) { v.Claimed = true })

@@ -32,6 +32,9 @@ type newcomer struct {
 // Add takes in the volumes of one item of the configuration's volumes, or none if one is another's.
 // A volume that does not answer is added, and is given its marker when it does.
 func (f *Fleet) Add(ctx context.Context, item []byte) (report.Change, error) {
+	if f.follows() {
+		return report.Change{}, ErrNotMain
+	}
 	f.membership.Lock()
 	defer f.membership.Unlock()
 	specs, err := f.parse(item)
@@ -157,6 +160,7 @@ func (f *Fleet) welcome(ctx context.Context, all []*newcomer) report.Change {
 		}
 	}
 	f.backUp(ctx, &result)
+	f.tell(ctx, Order{Verb: Welcome}, &result)
 	return result
 }
 
@@ -178,7 +182,7 @@ func (f *Fleet) Replace(ctx context.Context, selector string) (report.Change, er
 		}
 		specs = append(specs, specOf(v))
 	}
-	if refusal, err := f.refusal(ctx, old); refusal.Left != nil || err != nil {
+	if refusal, err := f.refusalOfAll(ctx, old); refusal.Left != nil || err != nil {
 		return refusal, err
 	}
 	all, err := f.claim(ctx, specs)
@@ -191,13 +195,27 @@ func (f *Fleet) Replace(ctx context.Context, selector string) (report.Change, er
 			return report.Change{}, fmt.Errorf("nothing was replaced: %w", f.whose(n))
 		}
 	}
-	if refusal, err := f.retire(ctx, old, all); refusal.Left != nil || err != nil {
+	if refusal, err := f.retireElsewhere(ctx, old, all); refusal.Left != nil || err != nil {
 		closeAll(all)
+		return refusal, err
+	}
+	if refusal, err := f.replace(ctx, old, all); refusal.Left != nil || err != nil {
+		f.noteUnfinished(&refusal)
+		return refusal, err
+	}
+	return f.welcome(ctx, all), nil
+}
+
+// replace is this group's part of Replace. It takes over the successors' volumes.
+func (f *Fleet) replace(ctx context.Context, old []namespace.Volume, successors []*newcomer) (report.Change, error) {
+	refusal, err := f.retire(ctx, old, successors)
+	if refusal.Left != nil || err != nil {
+		closeAll(successors)
 		return refusal, err
 	}
 	for _, v := range old {
 		_ = f.member(v.ID).Volume.Close() // its disk is gone
-		err = errors.Join(err, f.forgetGarbage(v.ID, nil))
+		_ = f.forgetGarbage(v.ID, nil)    // or else sweep will
 	}
-	return f.welcome(ctx, all), err
+	return refusal, nil
 }

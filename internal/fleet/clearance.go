@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -62,9 +63,13 @@ func (s *surveys) forget() {
 	clear(s.all)
 }
 
-// Clearance says what stands between volumes and a goal. The counts may lag, but Done rests on a
+// Clearance says what stands between volumes and a goal, in all groups. The counts may lag, but Done rests on a
 // fresh look at every file on them.
 func (f *Fleet) Clearance(ctx context.Context, selector string, goal Goal) (report.Clearance, error) {
+	return f.clearAll(ctx, selector, Order{Verb: Survey, Goal: goal})
+}
+
+func (f *Fleet) clearAll(ctx context.Context, selector string, order Order) (report.Clearance, error) {
 	selected, err := f.pick(selector)
 	if err != nil {
 		return report.Clearance{}, err
@@ -73,6 +78,23 @@ func (f *Fleet) Clearance(ctx context.Context, selector string, goal Goal) (repo
 	if len(volumes) == 0 {
 		return report.Clearance{}, report.BadInput("%q is lost, or not in the configuration; it can only be replaced or removed", selector)
 	}
+	result, err := f.clearance(ctx, volumes, order)
+	if err != nil {
+		return result, err
+	}
+	for _, a := range f.Ask(ctx, order, volumes) {
+		result.Done, result.Ended = result.Done && a.Err == nil && a.Clearance.Done, cmp.Or(result.Ended, a.Clearance.Ended)
+		addLeft(&result.Left, a, &a.Clearance.Left)
+	}
+	return result, nil
+}
+
+// clearance is this group's part of Clearance.
+func (f *Fleet) clearance(ctx context.Context, volumes []namespace.Volume, order Order) (report.Clearance, error) {
+	if order.Afresh {
+		f.surveys.forget()
+	}
+	goal := order.Goal
 	result, why := standing(volumes, goal), f.leaving(volumes).present
 	if goal == Paused {
 		why = f.leaving(volumes).dependent
@@ -102,6 +124,7 @@ func standing(volumes []namespace.Volume, goal Goal) report.Clearance {
 	c := report.Clearance{Volumes: names(volumes)}
 	for _, v := range volumes {
 		switch {
+		case v.Lost: // in this group alone
 		case goal == Drained && !v.Draining:
 			c.Ended = fmt.Sprintf("volume %s is not draining", v.Name)
 		case goal == Drained:

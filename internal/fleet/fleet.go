@@ -22,6 +22,9 @@ const (
 	longestPause  = 365 * 24 * time.Hour
 )
 
+// ErrNotMain refuses a change of the common records in another group.
+var ErrNotMain = report.BadInput("only the group main changes volumes and objectives; ask that one")
+
 // Opener is tiers.Open, or a stand-in.
 type Opener func(tiers.Spec, tiers.Marker) (tiers.Volume, error)
 
@@ -47,6 +50,11 @@ type Options struct {
 	// Tick is the time between looks at the paused and draining volumes.
 	Tick time.Duration
 	Log  *slog.Logger
+
+	// Ask has the other groups that have shares carry out an order. Only main has it.
+	Ask func(context.Context, Order) []Answer
+	// Enroll has main carry out an enrollment, and returns once this group has followed. Only the others have it.
+	Enroll func(context.Context, Enrollment) (namespace.VolumeID, error)
 }
 
 // Fleet changes the volumes of a running mds.
@@ -59,16 +67,31 @@ type Fleet struct {
 
 	surveys surveys
 	stuck   sync.Map // by volume: the error that keeps its open files there
+	// absent were on record, and not members, at the start. The planner counts them as gone until the next.
+	absent map[namespace.VolumeID]bool
 }
 
 // New returns a Fleet. Pauses end, and open files move, only while Run runs.
-func New(opts Options) *Fleet { return &Fleet{opts: opts, ns: opts.Namespace} }
+func New(opts Options) (*Fleet, error) {
+	f := &Fleet{opts: opts, ns: opts.Namespace, absent: make(map[namespace.VolumeID]bool)}
+	all, err := f.ns.Volumes()
+	for _, v := range all {
+		f.absent[v.ID] = v.InUse() && f.member(v.ID) == nil
+	}
+	return f, err
+}
+
+// follows reports whether the records are a copy of main's.
+func (f *Fleet) follows() bool { return f.opts.Enroll != nil }
 
 // member returns nil for a volume that is not in the configuration.
 func (f *Fleet) member(id namespace.VolumeID) *tiers.Member { return f.opts.Volumes.Get(uint32(id)) }
 
 // change lets fn change the record of each selected volume, or of none if it fails.
 func (f *Fleet) change(selector string, fn func(*namespace.Volume) error) ([]namespace.Volume, error) {
+	if f.follows() {
+		return nil, ErrNotMain
+	}
 	return f.update(func(all []namespace.Volume) ([]namespace.Volume, error) {
 		selected, err := pick(all, selector)
 		for i := 0; err == nil && i < len(selected); i++ {
@@ -96,6 +119,9 @@ func (f *Fleet) update(fn func(all []namespace.Volume) ([]namespace.Volume, erro
 
 func follow(m *tiers.Member, v namespace.Volume) {
 	m.SetLost(v.Lost)
+	if !time.Now().Before(v.PausedUntil) {
+		v.PausedUntil = time.Time{}
+	}
 	m.SetPaused(v.PausedUntil)
 	m.SetDraining(v.Draining)
 	m.SetTakeOver(v.TakeOver)
@@ -132,8 +158,7 @@ func (f *Fleet) start(ctx context.Context, selector string, goal Goal, fn func(*
 	if err != nil {
 		return report.Clearance{}, err
 	}
-	f.surveys.forget()
-	return f.Clearance(ctx, selector, goal)
+	return f.clearAll(ctx, selector, Order{Verb: Survey, Goal: goal, Afresh: true})
 }
 
 func (f *Fleet) inService(v namespace.Volume) bool { return !v.Lost && f.member(v.ID) != nil }
@@ -146,7 +171,7 @@ func (f *Fleet) spareBackups(v namespace.Volume) error {
 }
 
 // Resume ends the pause and the drain of volumes.
-func (f *Fleet) Resume(selector string) (report.Change, error) {
+func (f *Fleet) Resume(ctx context.Context, selector string) (report.Change, error) {
 	changed, err := f.change(selector, func(v *namespace.Volume) error {
 		v.PausedUntil, v.Draining = time.Time{}, false
 		return nil
@@ -157,11 +182,19 @@ func (f *Fleet) Resume(selector string) (report.Change, error) {
 			result.Notes = append(result.Notes, fmt.Sprintf("volume %s stays lost; `mds volume replace` takes in a new disk", v.Name))
 		}
 	}
+	if err == nil {
+		f.tell(ctx, Order{Verb: CatchUp}, &result)
+	}
 	return result, err
 }
 
 // Lose records that the copies on volumes are gone, and returns the volumes.
-func (f *Fleet) Lose(selector string, force bool) ([]namespace.Volume, error) {
+func (f *Fleet) Lose(ctx context.Context, selector string, force bool) ([]namespace.Volume, error) {
+	if !force {
+		if err := f.refuseUpElsewhere(ctx, selector); err != nil {
+			return nil, err
+		}
+	}
 	return f.change(selector, func(v *namespace.Volume) error {
 		if m := f.member(v.ID); m != nil && m.Health().Up && !force {
 			return report.BadInput("volume %s is up, and a loss cannot be taken back; use --force if you mean it", v.Name)
@@ -188,7 +221,7 @@ func (f *Fleet) Warnings() (warnings []string) {
 		return []string{fmt.Sprint("the volumes' records cannot be read: ", err)}
 	}
 	for _, v := range all {
-		if v.StillListed {
+		if v.StillListed && !f.follows() {
 			warnings = append(warnings, fmt.Sprintf("volume %s was removed, so its entry in the configuration is ignored; take that out", v.Name))
 		}
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -70,7 +71,11 @@ func pick(all []namespace.Volume, selector string) ([]namespace.Volume, error) {
 	return selected, nil
 }
 
+// pick is for commands, which only main takes.
 func (f *Fleet) pick(selector string) ([]namespace.Volume, error) {
+	if f.follows() {
+		return nil, ErrNotMain
+	}
 	all, err := f.ns.Volumes()
 	if err != nil {
 		return nil, err
@@ -109,7 +114,7 @@ func declared(records []namespace.Volume, file []tiers.Spec) (listed, added []ti
 	return listed, added
 }
 
-// reconcile returns a record for each declared volume, and for each that was removed.
+// reconcile returns a record for each volume that has, or had, a name.
 func reconcile(all []namespace.Volume, file []tiers.Spec) ([]namespace.Volume, error) {
 	listed, added := declared(all, file)
 	specs := slices.Concat(added, listed)
@@ -140,10 +145,15 @@ func reconcile(all []namespace.Volume, file []tiers.Spec) ([]namespace.Volume, e
 		if !known {
 			v.ID = held[placeOf(spec)]
 		}
-		v.Name, v.Spec, v.Added = spec.Name, encode(spec), i < len(added)
+		v.Name, v.Spec, v.Added, v.Absent = spec.Name, encode(spec), i < len(added), false
+		delete(byName, spec.Name)
 		if !time.Now().Before(v.PausedUntil) {
 			v.PausedUntil = time.Time{}
 		}
+		records = append(records, v)
+	}
+	for _, v := range byName {
+		v.Absent = true
 		records = append(records, v)
 	}
 	return records, nil
@@ -166,18 +176,36 @@ func Attach(ns *namespace.Namespace, set *tiers.Set, file []tiers.Spec, open Ope
 	if err != nil {
 		return err
 	}
+	return attach(ns, set, records, open)
+}
+
+// attach makes members of the volumes that are not yet, and has all follow their records.
+func attach(ns *namespace.Namespace, set *tiers.Set, records []namespace.Volume, open Opener) (err error) {
 	for _, record := range records {
 		id, spec := uint32(record.ID), specOf(record)
-		if record.Removed {
-			set.Remove(id, spec)
-			continue
+		m := set.Get(id)
+		if m == nil && attachable(record) {
+			v, failure := open(spec, tiers.Marker{Cluster: ns.Cluster(), Volume: id})
+			if failure != nil {
+				err = cmp.Or(err, fmt.Errorf("open the volumes: %w", failure))
+				continue
+			}
+			// One that was given up before it was ever reached must not be marked now.
+			m = set.Add(id, spec, v, record.Claimed || record.Lost)
 		}
-		v, err := open(spec, tiers.Marker{Cluster: ns.Cluster(), Volume: id})
-		if err != nil {
-			return fmt.Errorf("open the volumes: %w", err)
+		if m != nil && record.InUse() {
+			follow(m, record)
 		}
-		// One that was given up before it was ever reached must not be marked now.
-		follow(set.Add(id, spec, v, record.Claimed || record.Lost), record)
 	}
-	return nil
+	// These come last, so that the planner never sees a host without its drives.
+	for _, record := range records {
+		if m := set.Get(uint32(record.ID)); record.Removed && (m == nil || !m.Health().Removed) {
+			if set.Remove(uint32(record.ID), specOf(record)); m != nil {
+				_ = m.Volume.Close() // no file has a good copy there
+			}
+		}
+	}
+	return err
 }
+
+func attachable(v namespace.Volume) bool { return v.InUse() && !v.Absent && v.Spec != "" }

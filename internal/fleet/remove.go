@@ -25,16 +25,34 @@ func (f *Fleet) Remove(ctx context.Context, selector string) (report.Change, err
 	if err != nil {
 		return report.Change{}, err
 	}
-	reachable := make(map[namespace.VolumeID]bool)
 	for i, v := range volumes {
 		if err := f.spareBackups(v); err != nil {
 			return report.Change{}, err
 		}
-		m := f.member(v.ID)
-		volumes[i].StillListed, reachable[v.ID] = m != nil && !v.Added, m != nil && m.Health().Up
+		volumes[i].StillListed = f.member(v.ID) != nil && !v.Added
 	}
-	if refusal, err := f.refusal(ctx, volumes); refusal.Left != nil || err != nil {
+	if refusal, err := f.refusalOfAll(ctx, volumes); refusal.Left != nil || err != nil {
 		return refusal, err
+	}
+	others, err := f.retireElsewhere(ctx, volumes, nil)
+	if others.Left != nil || err != nil {
+		return others, err
+	}
+	result, err := f.remove(ctx, volumes)
+	if result.Notes = append(result.Notes, others.Notes...); result.Done {
+		f.tell(ctx, Order{Verb: CatchUp}, &result)
+	} else {
+		f.noteUnfinished(&result)
+	}
+	return result, err
+}
+
+// remove is this group's part of Remove.
+func (f *Fleet) remove(ctx context.Context, volumes []namespace.Volume) (report.Change, error) {
+	reachable := make(map[namespace.VolumeID]bool)
+	for _, v := range volumes {
+		m := f.member(v.ID)
+		reachable[v.ID] = m != nil && m.Health().Up
 	}
 	if refusal, err := f.retire(ctx, volumes, nil); refusal.Left != nil || err != nil {
 		return refusal, err
@@ -45,7 +63,7 @@ func (f *Fleet) Remove(ctx context.Context, selector string) (report.Change, err
 		if v.StillListed {
 			result.Notes = append(result.Notes, fmt.Sprintf("take %s out of the configuration file, where it is now ignored", v.Name))
 		}
-		if v.TakeOver {
+		if v.TakeOver && !f.follows() {
 			result.Notes = append(result.Notes, fmt.Sprintf("a file that is left in %s may be newer than Terrace's, or was never adopted; look before you switch it off", v.Name))
 		}
 		switch clean := f.clean(ctx, f.member(v.ID), reachable[v.ID]); {

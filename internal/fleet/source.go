@@ -17,30 +17,32 @@ import (
 	"github.com/terracefs/terrace/tiers"
 )
 
-// AddSource takes in storage to adopt, described as an item of the configuration's volumes, and writes
+// AddSource takes in storage to adopt into a share, described as an item of the configuration's volumes, and writes
 // nothing to it. If that place is a source already, it returns that member. TakeOver is never undone by
 // leaving it out: see SetTakeOver.
-func (f *Fleet) AddSource(ctx context.Context, item []byte, takeOver bool) (*tiers.Member, error) {
-	f.membership.Lock()
-	defer f.membership.Unlock()
+func (f *Fleet) AddSource(ctx context.Context, item []byte, share namespace.ShareID, takeOver bool) (*tiers.Member, error) {
 	spec, m, err := f.describeSource(ctx, item)
 	if err != nil {
 		return nil, err
 	}
-	if takeOver && m == nil {
+	e := Enrollment{Item: item, Spec: spec, Share: share}
+	if takeOver && (m == nil || !m.Health().TakeOver) {
 		if err := f.mayDelete(ctx, spec); err != nil {
 			return nil, err
 		}
+		e.TakeOver = &takeOver
 	}
-	if m == nil {
-		if m, err = f.joinSource(ctx, spec); err != nil {
-			return nil, err
-		}
+	id, err := f.Enroll(ctx, e)
+	if err != nil {
+		return nil, err
 	}
-	if takeOver {
-		err = f.SetTakeOver(namespace.VolumeID(m.ID), true)
+	probed, cancel := context.WithTimeout(ctx, claimTimeout)
+	defer cancel()
+	f.opts.Volumes.Settle(probed)
+	if m = f.member(id); m == nil {
+		return nil, fmt.Errorf("volume %s is not open; restart this mds", spec.Name)
 	}
-	return m, err
+	return m, nil
 }
 
 func (f *Fleet) mayDelete(ctx context.Context, spec tiers.Spec) error {
@@ -61,7 +63,7 @@ func (f *Fleet) mayDelete(ctx context.Context, spec tiers.Spec) error {
 }
 
 // SetTakeOver allows or forbids deleting files from a source. Forbidding it calls off the deletions that are queued.
-func (f *Fleet) SetTakeOver(id namespace.VolumeID, on bool) error {
+func (f *Fleet) SetTakeOver(ctx context.Context, id namespace.VolumeID, on bool) error {
 	m := f.member(id)
 	if m == nil || !m.Health().Adopted {
 		return fmt.Errorf("volume number %d is not a source", id)
@@ -70,17 +72,11 @@ func (f *Fleet) SetTakeOver(id namespace.VolumeID, on bool) error {
 		return nil
 	}
 	if on {
-		if err := f.mayDelete(context.Background(), m.Spec); err != nil {
+		if err := f.mayDelete(ctx, m.Spec); err != nil {
 			return err
 		}
 	}
-	_, err := f.update(func(all []namespace.Volume) ([]namespace.Volume, error) {
-		all = slices.DeleteFunc(all, func(v namespace.Volume) bool { return v.ID != id })
-		for i := range all {
-			all[i].TakeOver = on
-		}
-		return all, nil
-	})
+	_, err := f.Enroll(ctx, Enrollment{Spec: m.Spec, TakeOver: &on})
 	if err != nil || on {
 		return err
 	}
@@ -90,7 +86,10 @@ func (f *Fleet) SetTakeOver(id namespace.VolumeID, on bool) error {
 // PreviewSource checks an item as AddSource does, and opens the source without recording anything. The caller
 // closes it.
 func (f *Fleet) PreviewSource(ctx context.Context, item []byte) (tiers.Spec, tiers.Volume, error) {
-	spec, _, err := f.describeSource(ctx, item)
+	spec, m, err := f.describeSource(ctx, item)
+	if err == nil && m != nil {
+		err = f.refuseForeign(namespace.VolumeID(m.ID), f.ns.Group())
+	}
 	if err != nil {
 		return spec, nil, err
 	}
@@ -179,22 +178,4 @@ func realFolder(path string) string {
 		path = resolved
 	}
 	return strings.TrimSuffix(path, "/") + "/"
-}
-
-func (f *Fleet) joinSource(ctx context.Context, spec tiers.Spec) (*tiers.Member, error) {
-	v, err := f.opts.Open(spec, tiers.Marker{})
-	if err != nil {
-		return nil, err
-	}
-	records, err := f.update(func([]namespace.Volume) ([]namespace.Volume, error) {
-		return []namespace.Volume{{Name: spec.Name, Spec: encode(spec), Added: true, Claimed: true}}, ctx.Err()
-	})
-	if err != nil {
-		return nil, errors.Join(err, v.Close())
-	}
-	f.join(&newcomer{record: records[0], spec: spec, volume: v})
-	probed, cancel := context.WithTimeout(ctx, claimTimeout)
-	defer cancel()
-	f.opts.Volumes.Settle(probed)
-	return f.member(records[0].ID), nil
 }

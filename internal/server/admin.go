@@ -9,9 +9,9 @@ import (
 )
 
 // Reload applies the objectives file if its text has changed. After an error, the objectives in
-// force stay in force.
+// force stay in force. Only main reads the file.
 func (s *Server) Reload() error {
-	if s.config.Objectives == "" {
+	if s.config.Objectives == "" || s.follower != nil {
 		return nil
 	}
 	text, err := yamlfile.ReadFile(s.config.Objectives)

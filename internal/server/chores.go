@@ -53,10 +53,12 @@ func (s *Server) startChore(c *chore) {
 }
 
 func (s *Server) startChores() error {
-	s.startFleet()
+	if err := s.startFleet(); err != nil {
+		return err
+	}
 	if when := s.config.Backup.Schedule; when != nil && s.config.Backup.To != "" {
 		s.startChore(&chore{
-			name: "backup", schedule: when, last: func() time.Time { return s.LastBackup().Taken },
+			name: "backup", schedule: when, last: s.lastFitBackup,
 			run: func(ctx context.Context) error {
 				_, err := s.Backup(ctx)
 				return err
@@ -113,6 +115,14 @@ func (s *Server) openKeeper() (err error) {
 		Namespace: s.Namespace, Volumes: s.Volumes, To: s.config.Backup.To, Dir: s.config.Data, Log: s.log,
 	})
 	return err
+}
+
+// lastFitBackup passes over a backup from which a restore would bring back the wrong shares.
+func (s *Server) lastFitBackup() time.Time {
+	if s.Outdated() {
+		return time.Time{}
+	}
+	return s.LastBackup().Taken
 }
 
 // keepSince keeps the garbage that the last backup still takes for data.

@@ -10,15 +10,6 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 )
 
-// Lose is the auditor's, and also names the sets that the loss has damaged.
-func (s *Server) Lose(ctx context.Context, selector string, force bool) (report.Loss, error) {
-	loss, err := s.Auditor.Lose(ctx, selector, force)
-	if err == nil {
-		loss.Sets, err = s.DamagedSets(ctx, loss.Files)
-	}
-	return loss, err
-}
-
 // Recoverable lists the files and the deleted sets at or below a path that can be brought back.
 func (s *Server) Recoverable(ctx context.Context, name string) (report.Recovery, error) {
 	return s.withDeleted(ctx, name, report.List, func() (report.Recovery, error) { return s.Auditor.Recoverable(ctx, name) })

@@ -21,6 +21,7 @@ import (
 	"github.com/terracefs/terrace/internal/certs"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/groups"
 	"github.com/terracefs/terrace/internal/history"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
@@ -56,6 +57,8 @@ type Options struct {
 	// ScanPatience and ScanMemory are Patience and MaxSeen of adopt.Options.
 	ScanPatience time.Duration
 	ScanMemory   int
+	// PeerPatience is how long the server of another group has to show that it is there.
+	PeerPatience time.Duration
 }
 
 // Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check and Scrub
@@ -80,8 +83,8 @@ type Server struct {
 	opts   Options
 	config *config.Config
 	log    *slog.Logger
-	shares map[string]namespace.ShareID
-	shared *metastore.Shared // nil unless the metadata is in PostgreSQL
+	shares map[string]namespace.ShareID // of all groups
+	shared *metastore.Shared            // nil unless the metadata is in PostgreSQL
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
 
@@ -90,6 +93,11 @@ type Server struct {
 	mover           *mover.Mover // nil unless it is enabled
 	tokens          *access.Keyring
 	apiCert, s3Cert *certs.Pair
+
+	// At most one of these is set, and only where there are groups.
+	leader   *groups.Leader
+	follower *groups.Follower
+	peers    sync.Map // of *api.Client, by group
 
 	adopter *adopt.Adopter
 	chores  []*chore
@@ -177,7 +185,7 @@ func (s *Server) start() (err error) {
 		return err
 	}
 	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
-	for _, step := range []func() error{s.openNamespace, s.succeed, s.openTokens, s.openHistory, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
+	for _, step := range []func() error{s.openNamespace, s.succeed, s.openShares, s.openTokens, s.openHistory, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -224,14 +232,6 @@ func (s *Server) openNamespace() error {
 	if s.Namespace, err = namespace.Open(store, time.Now); err != nil {
 		return err
 	}
-	s.shares = make(map[string]namespace.ShareID)
-	for _, c := range s.config.Shares {
-		share, err := s.Namespace.AddShare(c.Name)
-		if err != nil {
-			return err
-		}
-		s.shares[c.Name] = share.ID
-	}
 	return nil
 }
 
@@ -259,6 +259,9 @@ func (s *Server) openEngine() (err error) {
 		return err
 	}
 	s.onClose(s.Engine.Close)
+	if s.follower != nil {
+		return s.followed()
+	}
 	if err = s.Reload(); err == nil {
 		return nil
 	}

@@ -59,7 +59,7 @@ func newSourced(t *testing.T, export func() string, adjust ...func(*config.Confi
 }
 
 func (s sourced) add(takeOver bool) error {
-	_, err := s.mds.Fleet.AddSource(s.t.Context(), fmt.Appendf(nil, "{name: old, url: %q, tier: nas}", s.url), takeOver)
+	_, err := s.mds.Fleet.AddSource(s.t.Context(), fmt.Appendf(nil, "{name: old, url: %q, tier: nas}", s.url), 0, takeOver)
 	return err
 }
 
@@ -283,7 +283,7 @@ func TestQueuedDeletionsCanBeCalledOff(t *testing.T) {
 	s.adoptFile("spared", "1")
 	s.adoptFile("doomed", "2")
 	s.Remove("/ai/spared")
-	s.Must(s.mds.Fleet.SetTakeOver(namespace.VolumeID(s.Member("old").ID), false))
+	s.Must(s.mds.Fleet.SetTakeOver(t.Context(), namespace.VolumeID(s.Member("old").ID), false))
 	s.Must(s.add(true))
 	s.Remove("/ai/doomed")
 	s.holds("doomed=2", "spared=1")
@@ -296,7 +296,7 @@ func TestASourceCannotBeAnotherOrHoldTheMetadata(t *testing.T) {
 	for target, says := range map[string]string{s.dir: "is volume old", s.config.Data: "own folder"} {
 		link := filepath.Join(t.TempDir(), "link")
 		s.Must(os.Symlink(target, link))
-		_, err := s.mds.Fleet.AddSource(t.Context(), fmt.Appendf(nil, "{name: twin, url: %q, tier: nas}", link), false)
+		_, err := s.mds.Fleet.AddSource(t.Context(), fmt.Appendf(nil, "{name: twin, url: %q, tier: nas}", link), 0, false)
 		if !errors.As(err, new(report.InputError)) || !strings.Contains(err.Error(), says) {
 			t.Errorf("a link to %s: %v", target, err)
 		}

@@ -73,8 +73,12 @@ func (s *Server) succeed() error {
 // taintProxied has the open files whose objects the last owner has changed go on in fresh objects. It may only
 // be frozen, between a look at its lease and a write to a volume.
 func (s *Server) taintProxied() error {
-	for _, share := range s.shares {
-		if err := s.Namespace.Taint(share, func(i *namespace.Intent) bool { return i.Proxied }); err != nil {
+	shares, err := s.Namespace.Shares()
+	if err != nil {
+		return err
+	}
+	for _, share := range shares {
+		if err := s.Namespace.Taint(share.ID, func(i *namespace.Intent) bool { return i.Proxied }); err != nil {
 			return err
 		}
 	}

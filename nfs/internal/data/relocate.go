@@ -281,7 +281,7 @@ func (m *Manager) makeRoom(t target) error {
 
 // awaitGarbage returns a later.Error if a full volume has garbage, which is deleted when its room is needed.
 func (m *Manager) awaitGarbage(v *volume) error {
-	if used, err := m.usage(v.id); err == nil && used.Garbage > 0 {
+	if used, err := m.usage(v.id); err == nil && used.Garbage+v.Others().Garbage > 0 {
 		return &later.Error{Why: "garbage is being deleted from volume " + v.Spec.Name}
 	}
 	return nil

@@ -288,7 +288,7 @@ func (m *Manager) Space() (sum tiers.Space, err error) {
 			if err != nil {
 				return sum, err
 			}
-			h.Space = tiers.Space{Total: min(h.Space.Total, capacity), Free: min(h.Space.Free, max(capacity-used.Bytes-used.Slack, 0))}
+			h.Space = tiers.Space{Total: min(h.Space.Total, capacity), Free: min(h.Space.Free, max(capacity-used.Bytes-used.Slack-member.Others().Bytes, 0))}
 		}
 		if sum.Total += h.Space.Total; h.Up {
 			sum.Free += h.Space.Free

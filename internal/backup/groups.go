@@ -1,0 +1,99 @@
+package backup
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/terracefs/terrace/internal/audit"
+	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/namespace"
+)
+
+// The groups put their backups on one volume. The bits of an id between the top one and the time tell them apart.
+const (
+	timeBits = 52
+	lastTag  = 1<<(63-timeBits) - 1
+)
+
+// firstID returns the lowest id that a group's backup can have. It needs only the name, as a restore has no more.
+func firstID(group string) uint64 {
+	if group == config.MainGroup {
+		return audit.FirstBackup
+	}
+	return audit.FirstBackup | uint64(crc32.ChecksumIEEE([]byte(group))%lastTag+1)<<timeBits
+}
+
+func isBackupOf(group string, object uint64) bool {
+	return object>>timeBits == firstID(group)>>timeBits
+}
+
+// CheckGroups refuses the rare names of which one group would take the other's backups for its own.
+func CheckGroups(groups []config.Group) error {
+	taken := make(map[uint64]string)
+	for _, g := range groups {
+		if other, clash := taken[firstID(g.Name)]; clash {
+			return fmt.Errorf("the backups of the groups %s and %s could not be told apart; give the newer group another name", other, g.Name)
+		}
+		taken[firstID(g.Name)] = g.Name
+	}
+	return nil
+}
+
+// Placements returns the group that a configuration gives each share.
+func Placements(c *config.Config) (all []namespace.Placement) {
+	for _, share := range c.AllShares() {
+		all = append(all, namespace.Placement{Name: share.Name, Group: cmp.Or(share.Group, config.MainGroup)})
+	}
+	slices.SortFunc(all, func(a, b namespace.Placement) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+// division sums up how the shares are divided. It is empty while main has them all.
+func division(ns *namespace.Namespace) (text string, err error) {
+	all, err := ns.Placements()
+	if !slices.ContainsFunc(all, func(p namespace.Placement) bool { return p.Group != config.MainGroup }) {
+		return "", err
+	}
+	for _, p := range all {
+		text += fmt.Sprintf("%s:%s ", p.Name, p.Group)
+	}
+	return text, err
+}
+
+// Outdated reports whether a share has come, or changed its group, since the last backup.
+func (k *Keeper) Outdated() bool {
+	now, err := division(k.opts.Namespace)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return err == nil && now != k.history.Division
+}
+
+// regroup refuses another group's backup, and settles which objects are this group's.
+func (r *restorer) regroup() (err error) {
+	if has, want := r.ns.Group(), r.Config.GroupName(); has != want {
+		return report.BadInput("that is a backup of group %s, not of %s; see --group", has, want)
+	}
+	if len(r.Config.Groups) > 0 {
+		gone, err := r.ns.Regroup(Placements(r.Config))
+		if err != nil {
+			return err
+		}
+		for _, name := range gone {
+			r.notef("share %s is left out, since the configuration gives it to another group", name)
+		}
+		held, err := r.ns.Shares()
+		if err != nil {
+			return err
+		}
+		for _, c := range r.Config.Shares {
+			if !slices.ContainsFunc(held, func(s namespace.Share) bool { return s.Name == c.Name }) {
+				r.notef("share %s is not in the backup, and will be empty", c.Name)
+			}
+		}
+	}
+	r.owns, err = r.ns.Owns()
+	return err
+}
