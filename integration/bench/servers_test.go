@@ -93,7 +93,10 @@ func awaitQuiet() {
 const clockTick = 10 * time.Millisecond
 
 // serversCPUTime adds up the running descendants of this process.
-func serversCPUTime() (total time.Duration) {
+func serversCPUTime() time.Duration { return cpuTimeBelow(os.Getpid(), false) }
+
+// cpuTimeBelow adds up the running descendants of a process, and if asked the process itself.
+func cpuTimeBelow(top int, itself bool) (total time.Duration) {
 	const parentField, userField, systemField = 1, 11, 12 // after the command's name
 	parents, times := make(map[int]int), make(map[int]time.Duration)
 	paths, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is valid
@@ -107,9 +110,12 @@ func serversCPUTime() (total time.Duration) {
 		parents[pid] = number(fields[parentField])
 		times[pid] = time.Duration(number(fields[userField])+number(fields[systemField])) * clockTick
 	}
+	if itself {
+		total = times[top]
+	}
 	for pid, took := range times {
 		for above := parents[pid]; above != 0; above = parents[above] {
-			if above == os.Getpid() {
+			if above == top {
 				total += took
 			}
 		}
