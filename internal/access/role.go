@@ -46,7 +46,7 @@ func (r Role) May(least Role) bool {
 	case ReadOnly:
 		return r == ReadOnly || r == Admin || r == Server
 	case Mover:
-		return r == Mover || r == Admin
+		return r == Mover || r == Admin || r == Server // an mds has a mover inside it
 	case Admin, Server:
 		return r == least
 	}
