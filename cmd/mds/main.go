@@ -36,7 +36,7 @@ func main() {
 	root.PersistentFlags().StringVar(&a.group, "group", "", "the `group` of shares to serve or act on (default: main)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	root.AddCommand(
-		cli.AddLogFlags(a.serveCommand()), a.initCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.planCommand(),
+		cli.AddLogFlags(a.serveCommand()), a.initCommand(), a.demoCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.planCommand(),
 		a.applyCommand(), a.explainCommand(), a.waitCommand(), a.stageCommand(), a.releaseCommand(), a.tagCommand(),
 		a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(), a.restoreCommand(),
 		a.adoptCommand(), a.exportCommand(), a.packCommand(), a.benchCommand(), a.migrateCommand(), a.handoverCommand(), a.versionCommand(),

@@ -30,13 +30,17 @@ type Progress struct {
 
 // NewProgress writes to out, which should be the standard error, so that the result stays apart.
 func NewProgress(out io.Writer) *Progress {
-	p := &Progress{out: out, now: time.Now}
+	return &Progress{out: out, columns: Columns(out), now: time.Now}
+}
+
+// Columns returns the width of a terminal that takes escape codes, and zero for any other output.
+func Columns(out io.Writer) int {
 	if f, ok := out.(*os.File); ok && os.Getenv("TERM") != "dumb" {
 		if size, err := unix.IoctlGetWinsize(int(f.Fd()), unix.TIOCGWINSZ); err == nil {
-			p.columns = int(size.Col)
+			return int(size.Col)
 		}
 	}
-	return p
+	return 0
 }
 
 // Update shows that done of total is done, and a text that may hold any bytes. A total of zero is unknown.

@@ -50,6 +50,9 @@ type Options struct {
 	ThroughServer bool
 	// MinorVersion is 1 for NFSv4.1 or 2 for NFSv4.2. By default it is the highest that the server has.
 	MinorVersion int
+	// Host is the name by which the server knows this machine: by default its host name, which in a
+	// container is not the machine's.
+	Host string
 }
 
 // Client is a connection to one share, as the user who runs the program. It is safe for concurrent use.
@@ -101,6 +104,8 @@ func (o Options) check() error {
 		return fmt.Errorf("%w: Connections must be from 0 to %d", syscall.EINVAL, maxConnections)
 	case o.MinorVersion < 0 || o.MinorVersion > 2:
 		return fmt.Errorf("%w: MinorVersion must be 0, 1 or 2", syscall.EINVAL)
+	case len(o.Host) > 255 || strings.ContainsAny(o.Host, " /"):
+		return fmt.Errorf("%w: Host is not a host's name", syscall.EINVAL)
 	case o.Timeout < 0:
 		return fmt.Errorf("%w: Timeout is negative", syscall.EINVAL)
 	}
@@ -108,7 +113,10 @@ func (o Options) check() error {
 }
 
 func (o Options) forMount(share string) nfs4client.Options {
-	host, _ := os.Hostname()
+	host := o.Host
+	if host == "" {
+		host, _ = os.Hostname()
+	}
 	cred := rpc.Cred{Flavor: rpc.AuthSys, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Machine: host}
 	groups, _ := os.Getgroups()
 	for _, gid := range groups {
