@@ -67,7 +67,7 @@ func printDemoEnd(w io.Writer, _ demo.Summary) {
 }
 
 func printDemoKept(w io.Writer, s demo.Summary) {
-	fmt.Fprintf(w, "\nThe job goes on, with a checkpoint every %s. Its dashboard is at\n\n   %s\n\n", demoPeriod, s.API)
+	fmt.Fprintf(w, "\nThe job goes on, with a checkpoint every %s. Its dashboard is at\n\n   %s\n\n", demoPeriod, s.Dashboard)
 	fmt.Fprintf(w, "In another terminal, try:\n\n   export TERRACE_CONFIG=%q\n", s.Config)
 	fmt.Fprint(w, "   mds status\n   mds ls -l /ai/run\n   mds explain /ai/run\n\nCtrl-C stops the cluster and removes its folder.\n")
 }

@@ -12,7 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/certs"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
@@ -86,7 +88,7 @@ func (c *cluster) startMDS() (err error) {
 	if c.mds, err = server.Start(server.Options{Config: c.config, Log: c.log, ProbeInterval: 500 * time.Millisecond}); err != nil {
 		return err
 	}
-	if c.admin, err = api.NewClient(c.mds.APIAddr.String(), c.mds.Token); err != nil {
+	if c.admin, err = c.connect(access.Admin); err != nil {
 		return err
 	}
 	// With the ports that it was given, the file leads other commands to this mds.
@@ -95,6 +97,24 @@ func (c *cluster) startMDS() (err error) {
 		text = strings.Replace(text, `"127.0.0.1:0"`, `"`+address.String()+`"`, 1)
 	}
 	return os.WriteFile(file, []byte(text), 0o600)
+}
+
+// connect goes by the role's file, so that a rotation is followed.
+func (c *cluster) connect(role access.Role) (*api.Client, error) {
+	token, err := access.FromFile(role.File(c.config.Data))
+	if err != nil {
+		return nil, err
+	}
+	return api.Connect(c.mds.APIAddr.String(), token, certs.Trust{})
+}
+
+// dashboard returns an address that signs in, with the token that can only look.
+func (c *cluster) dashboard() (string, error) {
+	token, err := access.FromFile(access.ReadOnly.File(c.config.Data))
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("http://%s/#token=%s", c.mds.APIAddr, token.Token()), nil
 }
 
 // close stops everything, and removes the folder.

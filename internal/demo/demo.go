@@ -23,7 +23,7 @@ const (
 // Summary is where a demo runs, and what it has shown.
 type Summary struct {
 	Config      string   `json:"config"`
-	API         string   `json:"api"`
+	Dashboard   string   `json:"dashboard"`
 	Checkpoints []string `json:"checkpoints"`
 	LostHost    string   `json:"lost_host"`
 	Verified    int64    `json:"bytes_verified"`

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/bypass/lender"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/mover"
@@ -27,7 +27,7 @@ type host struct {
 
 // boot starts the mover and connects the client.
 func (h *host) boot(ctx context.Context, c *cluster) error {
-	mds, err := api.NewClient(c.mds.APIAddr.String(), c.mds.Token)
+	mds, err := c.connect(access.Mover)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,11 @@ func (d *Demo) begin(ctx context.Context) error {
 	if err := d.start(ctx); err != nil {
 		return err
 	}
-	d.summary.Config, d.summary.API = d.config.File, "http://"+d.mds.APIAddr.String()
+	dashboard, err := d.dashboard()
+	if err != nil {
+		return err
+	}
+	d.summary.Config, d.summary.Dashboard = d.config.File, dashboard
 	status, err := d.admin.Status(ctx)
 	if err != nil {
 		return err
