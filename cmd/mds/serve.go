@@ -75,7 +75,7 @@ func (a *app) serveOnce(ctx context.Context, log *slog.Logger, hangup <-chan os.
 		}
 	}
 	log.Info("stopping")
-	closing := s.Close()
+	closing := s.Shutdown()
 	if closing != nil && errors.Is(err, server.ErrHandedOver) {
 		return closing
 	}

@@ -5,12 +5,9 @@ package api
 
 import (
 	"context"
-	"log/slog"
-	"net"
 	"net/http"
 	"reflect"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -20,8 +17,6 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/version"
 )
-
-const maxHeader = 256 << 10
 
 // body is a request or a response that has nothing but its body.
 type body[T any] struct{ Body T }
@@ -109,27 +104,4 @@ func httpError(err error) error {
 		return huma.Error400BadRequest(err.Error())
 	}
 	return huma.Error500InternalServerError(err.Error())
-}
-
-// Serve answers requests until ctx ends, which also ends those under way.
-func Serve(ctx context.Context, l net.Listener, handler http.Handler, log *slog.Logger) error {
-	server := &http.Server{
-		Handler: handler, MaxHeaderBytes: maxHeader, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	parting, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	if server.Shutdown(parting) != nil {
-		_ = server.Close() // its listener is closed already
-	}
-	<-failed
-	return nil
 }

@@ -90,7 +90,7 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	peerRoute(api, mds)
 	browserRoutes(api, mds)
 	exportRoutes(api, mds.Files())
-	return rt.handler(opts)
+	return endPolls(rt.handler(opts))
 }
 
 func statusRoutes(api huma.API, mds MDS) {

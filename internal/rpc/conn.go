@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/terracefs/terrace/internal/stack"
@@ -42,6 +43,8 @@ type Conn struct {
 	serving chan struct{} // one token per call being served
 	calls   chan []byte   // to the workers that are idle
 	workers sync.WaitGroup
+	// finishing drops new calls, which the peer will send again. Its replies still arrive.
+	finishing atomic.Bool
 
 	queueMu sync.Mutex
 	queue   xdr.Writer // small records that a flush is about to write
@@ -111,6 +114,10 @@ func (c *Conn) receive() error {
 		case msgReply:
 			c.deliver(record)
 		case msgCall:
+			if c.finishing.Load() {
+				xdr.PutBuffer(record)
+				continue
+			}
 			select {
 			case c.serving <- struct{}{}:
 				c.dispatch(record)

@@ -88,6 +88,7 @@ func Serve(ctx context.Context, l net.Listener, handler Handler) error {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = l.Close() })
 
+	gate := gateOf(ctx)
 	peers := peerCounts{open: make(map[netip.Addr]int)}
 	for {
 		nc, err := l.Accept()
@@ -109,7 +110,12 @@ func Serve(ctx context.Context, l net.Listener, handler Handler) error {
 				_ = nc.Close()
 				return
 			}
-			c := NewConn(nc, handler)
+			c := gate.enter(func() *Conn { return NewConn(nc, handler) })
+			if c == nil {
+				_ = nc.Close()
+				return
+			}
+			defer gate.leave(c)
 			defer context.AfterFunc(ctx, c.Close)()
 			c.workers.Wait()
 		})

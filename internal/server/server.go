@@ -27,6 +27,7 @@ import (
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/metrics"
 	"github.com/terracefs/terrace/internal/mover"
+	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/s3gateway"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/nfs"
@@ -102,6 +103,8 @@ type Server struct {
 	adopter *adopt.Adopter
 	chores  []*chore
 	failed  chan error
+	calls   rpc.Gate
+	orderly atomic.Bool    // set by Shutdown
 	closers []func() error // to run last first
 	close   func() error
 }
@@ -136,7 +139,7 @@ func (s *Server) onClose(fn func()) {
 
 // run keeps a part running until Close reaches it.
 func (s *Server) run(name string, part func(context.Context) error) {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(s.calls.Context(context.Background()))
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := part(ctx); err != nil && ctx.Err() == nil {
@@ -197,6 +200,7 @@ func (s *Server) start() (err error) {
 	s.Start(s.NFS)
 	s.onClose(s.Engine.Close)
 	startNFS3()
+	s.onClose(s.finishCalls)
 	if s.config.Mover.Enabled {
 		s.mover = s.newMover()
 		s.run("mover", s.mover.Run)
