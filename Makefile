@@ -14,10 +14,15 @@ FILES ?= 1000000
 SMALL ?= 20000
 SOAK_SECONDS ?= 1200
 
-.PHONY: build lint unit test bench soak
+.PHONY: build package lint unit test bench soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+# Static programs, .deb and .rpm for amd64 and arm64, in dist/. See docs/install.md.
+package:
+	@scripts/install-test-deps package
+	@scripts/package
 
 lint:
 	@scripts/install-test-deps lint
