@@ -6,10 +6,12 @@ import (
 	"io/fs"
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/terracefs/terrace/internal/exam"
 )
 
-const noCredentials = "no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
-	"or write ~/.aws/credentials, or allow instance credentials"
+var errNoCredentials = fmt.Errorf("%w: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
+	"or write ~/.aws/credentials, or allow instance credentials", exam.ErrNoCredentials)
 
 // s3Credentials reads nothing until the first request.
 func s3Credentials(spec Spec) *credentials.Credentials {
@@ -29,7 +31,7 @@ type credentialChain struct {
 
 func (c *credentialChain) RetrieveWithCredContext(cc *credentials.CredContext) (credentials.Value, error) {
 	c.current = nil
-	failure := errors.New(noCredentials)
+	failure := errNoCredentials
 	for _, source := range c.sources {
 		value, err := source.RetrieveWithCredContext(cc)
 		if err == nil && value.AccessKeyID != "" && value.SecretAccessKey != "" {

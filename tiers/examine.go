@@ -3,12 +3,8 @@ package tiers
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -21,22 +17,8 @@ var _ = []exam.Examiner{(*folder)(nil), (*export)(nil), (*bucket)(nil)}
 
 const probeText = "mds doctor\n"
 
-func (f *folder) Examine(context.Context, uint32) (found exam.Volume, err error) {
-	stat := func(path string) (*exam.Folder, error) {
-		info, err := os.Stat(path)
-		if err != nil {
-			return nil, err
-		}
-		st := info.Sys().(*syscall.Stat_t)
-		return &exam.Folder{UID: st.Uid, Mode: st.Mode & 0o7777}, nil
-	}
-	if found.Top, err = stat(f.path); err != nil {
-		return found, err
-	}
-	if found.Objects, err = stat(filepath.Join(f.path, objectsDir)); errors.Is(err, fs.ErrNotExist) {
-		return found, nil
-	}
-	return found, err
+func (f *folder) Examine(context.Context, uint32) (exam.Volume, error) {
+	return exam.LocalFolders(f.path)
 }
 
 // Examine has a session of its own, so that its timeouts cost the volume's users nothing.
@@ -114,7 +96,7 @@ func tryBackingFile(ctx context.Context, s *nfs3.Session, dir nfs3.Handle, owner
 	return err
 }
 
-// Examine tries each action that a volume needs. Its error is the library's own, so that the service's code shows.
+// Examine tries each action that a volume needs. Its error is the library's own.
 func (b *bucket) Examine(ctx context.Context, _ uint32) (found exam.Volume, _ error) {
 	p := bucketProbe{b.probes, b.bucket, b.prefix + exam.ProbeName, &found}
 	for _, step := range []struct {
@@ -179,12 +161,17 @@ func (p bucketProbe) listUploads(ctx context.Context) error {
 	return err
 }
 
-// abort names an upload that does not exist, so a refusal leaves none behind.
+// abort starts an upload only if no other is left, so a service that refuses keeps one at most.
 func (p bucketProbe) abort(ctx context.Context) error {
-	const none = "bm9uZS5ub25l" // some services want base64
-	err := p.AbortMultipartUpload(ctx, p.bucket, p.key, none)
-	if response, answered := errors.AsType[minio.ErrorResponse](err); answered && response.StatusCode != http.StatusForbidden {
+	if len(p.found.Denied) > 0 {
 		return nil
 	}
-	return err
+	if err := p.RemoveIncompleteUpload(ctx, p.bucket, p.key); err != nil && s3Code(err) != minio.NotImplemented {
+		return err
+	}
+	id, err := p.NewMultipartUpload(ctx, p.bucket, p.key, minio.PutObjectOptions{})
+	if err != nil {
+		return err
+	}
+	return p.AbortMultipartUpload(ctx, p.bucket, p.key, id)
 }

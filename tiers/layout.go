@@ -6,13 +6,15 @@ import (
 	"iter"
 	"math/rand/v2"
 	"strconv"
+
+	"github.com/terracefs/terrace/internal/exam"
 )
 
 // Every kind of volume has the same layout, so that a mover can open an export as a folder.
 const (
-	markerName    = "terrace-volume.json"
+	markerName    = exam.MarkerName
 	maxMarkerSize = 4096
-	objectsDir    = "objects"
+	objectsDir    = exam.ObjectsDir
 
 	// A run of 4,096 ids shares one of 4,096 folders: 100 million objects put 24,000 in each.
 	shardRunBits = 12

@@ -43,6 +43,7 @@ func main() {
 	)
 	root.AddCommand(a.tokenCommand(), a.historyCommand())
 	root.AddCommand(a.fileCommands()...)
+	root.AddCommand(a.doctorCommand())
 	os.Exit(cli.Run(root))
 }
 

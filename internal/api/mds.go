@@ -18,6 +18,7 @@ import (
 type MDS interface {
 	Adopter
 	Browser
+	Doctor
 	Keeper
 	Peer
 	Owner
@@ -85,6 +86,7 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	moverRoutes(api, movers)
 	bypassRoute(api, mds)
 	handoverRoutes(api, mds)
+	doctorRoute(api, mds)
 	faultRoutes(api, mds)
 	adoptRoutes(api, mds)
 	peerRoute(api, mds)

@@ -4,9 +4,23 @@ package exam
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"syscall"
 	"time"
 )
+
+// What a volume has at its top, by which a host knows its own.
+const (
+	MarkerName = "terrace-volume.json"
+	ObjectsDir = "objects"
+)
+
+// ErrNoCredentials means that a bucket has no keys to sign with.
+var ErrNoCredentials = errors.New("no S3 credentials")
 
 // ProbeName is the file or key that an examination makes and removes. The next removes any that was left.
 const ProbeName = ".terrace-doctor"
@@ -41,6 +55,26 @@ type Volume struct {
 
 // Folder is a folder's owner and permission bits.
 type Folder struct{ UID, Mode uint32 }
+
+// LocalFolders looks at the folders of a volume on this machine.
+func LocalFolders(dir string) (found Volume, err error) {
+	if found.Top, err = statFolder(dir); err != nil {
+		return found, err
+	}
+	if found.Objects, err = statFolder(filepath.Join(dir, ObjectsDir)); errors.Is(err, fs.ErrNotExist) {
+		return found, nil
+	}
+	return found, err
+}
+
+func statFolder(path string) (*Folder, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	st := info.Sys().(*syscall.Stat_t)
+	return &Folder{UID: st.Uid, Mode: st.Mode & 0o7777}, nil
+}
 
 // Ahead compares the time that another machine put on a file with this one's, before and after the call.
 func Ahead(stamp, before, after time.Time) time.Duration {

@@ -21,6 +21,7 @@ import (
 	"github.com/terracefs/terrace/internal/certs"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/doctor"
 	"github.com/terracefs/terrace/internal/groups"
 	"github.com/terracefs/terrace/internal/history"
 	"github.com/terracefs/terrace/internal/kv"
@@ -101,6 +102,7 @@ type Server struct {
 	peers    sync.Map // of *api.Client, by group
 
 	adopter *adopt.Adopter
+	doctor  *doctor.Server
 	chores  []*chore
 	failed  chan error
 	calls   rpc.Gate
@@ -193,6 +195,7 @@ func (s *Server) start() (err error) {
 			return err
 		}
 	}
+	s.doctor = s.newDoctor()
 	s.Auditor = &audit.Auditor{Namespace: s.Namespace, Volumes: s.Volumes, Clients: s.NFS, Log: s.log}
 
 	// The order is the reverse of the one in which they stop.

@@ -1,0 +1,69 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/terracefs/terrace/internal/report"
+)
+
+func (h *host) checkMounts(ctx context.Context, mounts []mount) {
+	if len(mounts) == 0 {
+		h.skip("This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host.", nil,
+			checkMounts, checkPNFS, checkLocalIO, checkReadAhead, checkTimeo)
+		if h.Ask == nil {
+			h.skip("This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host.", nil, checkClock, checkMatch, checkNconnect, checkPorts)
+		}
+		return
+	}
+	// Mounts of one share have one device, and with it one set of options and counters.
+	devices, byDevice := parseDevices(h.read("/proc/self/mountinfo")), map[string]mount{}
+	for _, m := range mounts {
+		if _, known := byDevice[devices[m.dir]]; !known || h.Folder != "" && holder(mounts, h.Folder) == m.dir {
+			byDevice[devices[m.dir]] = m
+		}
+	}
+	var probing sync.WaitGroup
+	for device, m := range byDevice {
+		h.either(m.options.has("noresvport"), noResvPort, resvPort, m.dir)
+		h.either(m.options.number("nconnect") < 2, oneConnection, manyConnections, m.dir)
+		h.checkReadAhead(m, device)
+		folder := m.dir
+		if h.Folder != "" && holder(mounts, h.Folder) == m.dir {
+			folder = h.Folder
+		}
+		probing.Go(func() { h.checkPaths(ctx, m, folder) })
+	}
+	probing.Wait()
+}
+
+func (h *host) checkReadAhead(m mount, device string) {
+	switch text := strings.TrimSpace(h.read("/sys/class/bdi/" + device + "/read_ahead_kb")); {
+	case text == "":
+		h.add(skipped(checkReadAhead, "/sys/class/bdi does not show the mount."), m.dir)
+	case integer(text) < leastReadAheadKB:
+		now, later := ReadAheadCommands(Quote(m.dir))
+		h.addSeen(warning(checkReadAhead, "The read-ahead is too small for loading a model by mmap, which then waits for many small reads.",
+			"Run: "+now+"; "+later), m.dir, fmt.Errorf("%s KiB", text))
+	default:
+		h.add(ok(checkReadAhead, fmt.Sprintf("The read-ahead is at least %d KiB.", leastReadAheadKB)), m.dir)
+	}
+}
+
+func (h *host) checkTimeouts(mounts []mount, fromMDS *report.Diagnosis) {
+	for _, m := range mounts {
+		switch {
+		case m.options.number("timeo") <= mostTimeo:
+			h.add(ok(checkTimeo, "The mount notices a failover in time."), m.dir)
+		case fromMDS == nil:
+			h.add(skipped(checkTimeo, fmt.Sprintf("Only the mds knows whether it has a standby. If so, mount with timeo=%d.", mostTimeo)), m.dir)
+		case fromMDS.Failover:
+			h.add(warning(checkTimeo, "If the mds freezes, the mount may hear of the standby only after the grace period, and lose its opens and locks.",
+				remount(fmt.Sprintf("with timeo=%d", mostTimeo))), m.dir)
+		default:
+			h.add(ok(checkTimeo, "The mds has no standby, so any timeo will do."), m.dir)
+		}
+	}
+}
