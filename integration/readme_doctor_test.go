@@ -23,7 +23,7 @@ func remount(options string) string {
 
 // advice matches a finding, with parts of its text and its fix.
 func advice(head, text, fix string) string {
-	return head + `\n  .*` + text + `.*\n(  Seen at .*\n)?  Fix: .*` + fix
+	return head + `\n  .*` + text + `.*\n(  Seen: .*\n)?  Fix: .*` + fix
 }
 
 // fixes returns the commands that the findings say to run.
@@ -76,7 +76,7 @@ func breakExports(t *testing.T, s *site) {
 		advice(`problem exports \(gpu2\)`, "read-only", "rw in place of ro"),
 		advice(`problem folders \(gpu1\)`, "can enter", "chmod 700 /nvme/objects"),
 		advice(`problem folders \(gpu1\)`, "rename", `chmod \+t /nvme`),
-		advice(`problem clock \(gpu1\)`, "differs", "set-ntp"), `  Seen at gpu1: (4m5.|5m.)s ahead`)
+		advice(`problem clock \(gpu1\)`, "differs", "set-ntp"), `  Seen: gpu1: (4m5.|5m.)s ahead`)
 	reexport(t, s.gpu2, "rw,sync,no_root_squash,no_subtree_check")
 }
 
@@ -88,7 +88,7 @@ func breakMount(t *testing.T, s *site) {
 		advice(`problem exports \(/nvme\)`, "async", "sync in place of async"),
 		advice(`problem exports \(/nvme\)`, "insecure", "secure in place of insecure"),
 		advice(`problem folders \(/nvme\)`, "can enter", "chmod 700"),
-		advice(`problem clock \(/mnt/ai\)`, "differs", "set-ntp"), `  Seen at /mnt/ai: (4m5.|5m.)s ahead`,
+		advice(`problem clock \(/mnt/ai\)`, "differs", "set-ntp"), `  Seen: /mnt/ai: (4m5.|5m.)s ahead`,
 		advice(`warning nconnect \(/mnt/ai\)`, "one connection", "nconnect=4"),
 		advice(`warning read-ahead \(/mnt/ai\)`, "mmap", "read_ahead_kb"),
 		advice(`warning localio \(/mnt/ai\)`, "switched off", "echo Y"),
@@ -119,7 +119,7 @@ func breakPNFS(t *testing.T, s *site) {
 
 func breakNames(t *testing.T, s *site) {
 	s.gpu1.Run(t, "umount /mnt/ai; hostname gpu2; mount /mnt/ai")
-	requireLines(t, s.server.run(t, mustFail), advice(`problem host-names \(gpu2\)`, "Two hosts", "set-hostname"), `  Seen at gpu2: at 10.77.0.(31|12) and 10.77.0.(12|31)`)
+	requireLines(t, s.server.run(t, mustFail), advice(`problem host-names \(gpu2\)`, "Two hosts", "set-hostname"), `  Seen: gpu2: at 10.77.0.(31|12) and 10.77.0.(12|31)`)
 	s.gpu1.Run(t, "umount /mnt/ai; hostname gpu1; mount /mnt/ai")
 }
 
@@ -138,8 +138,8 @@ func breakPorts(t *testing.T, s *site) {
 	requireLines(t, s.awaitAdvice(t, `problem volumes \(gpu\[1-2\]\)`),
 		advice(`problem ports \(mds\)`, "secure exports refuse", "CAP_NET_BIND_SERVICE"),
 		advice(`problem volumes \(gpu\[1-2\]\)`, "no privileged port", "CAP_NET_BIND_SERVICE"))
-	requireLines(t, s.gpu1.Run(t, remount("vers=4.2,noresvport")+mustFail), advice(`problem ports \(/mnt/ai\)`, "hangs", "without noresvport"))
-	requireLines(t, s.server.run(t, mustFail), advice(`problem ports \(gpu1\)`, "hangs", "without noresvport"))
+	requireLines(t, s.gpu1.Run(t, remount("vers=4.2,noresvport")+mustFail), advice(`problem ports \(/mnt/ai\)`, "hangs", "Take noresvport out"))
+	requireLines(t, s.server.run(t, mustFail), advice(`problem ports \(gpu1\)`, "hangs", "Take noresvport out"))
 }
 
 // breakStockKernel has a kernel with no LOCALIO, and with Flex Files as a module.

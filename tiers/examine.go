@@ -17,26 +17,29 @@ var _ = []exam.Examiner{(*folder)(nil), (*export)(nil), (*bucket)(nil)}
 
 const probeText = "mds doctor\n"
 
-func (f *folder) Examine(context.Context, uint32) (exam.Volume, error) {
+func (f *folder) Examine(context.Context, exam.Probe) (exam.Volume, error) {
 	return exam.LocalFolders(f.path)
 }
 
 // Examine has a session of its own, so that its timeouts cost the volume's users nothing.
-func (e *export) Examine(ctx context.Context, owner uint32) (found exam.Volume, err error) {
+func (e *export) Examine(ctx context.Context, probe exam.Probe) (found exam.Volume, err error) {
 	s, err := nfs3.Mount(ctx, e.mountTarget())
 	if err != nil {
 		return found, err
 	}
 	defer s.Close()
-	if err := e.checkMarker(ctx, &mounted{Session: s}); errors.Is(err, ErrWrongVolume) && !errors.Is(err, errNoMarker) {
-		return found, err
+	// One with no marker is examined too, to find why it cannot be given one.
+	if _, err := s.Lookup(ctx, s.Root, markerName); err == nil {
+		if err := e.checkMarker(ctx, &mounted{Session: s}); errors.Is(err, ErrWrongVolume) {
+			return found, err
+		}
 	}
 	if anyPort, err := s.AnswersAnyPort(ctx); err == nil {
 		found.AnyPort = &anyPort
 	}
 	dir, err := examineFolders(ctx, s, &found)
 	if err == nil {
-		err = tryBackingFile(ctx, s, dir, owner, &found)
+		err = tryBackingFile(ctx, s, dir, probe, &found)
 	}
 	switch {
 	case errors.Is(err, nfs3.ErrReadOnly):
@@ -68,17 +71,17 @@ func examineFolders(ctx context.Context, s *nfs3.Session, found *exam.Volume) (n
 }
 
 // tryBackingFile makes a file as the mds does, and writes to it as a client with a layout does.
-func tryBackingFile(ctx context.Context, s *nfs3.Session, dir nfs3.Handle, owner uint32, found *exam.Volume) error {
-	if err := s.Remove(ctx, dir, exam.ProbeName); err != nil && !errors.Is(err, nfs3.ErrNoEnt) {
+func tryBackingFile(ctx context.Context, s *nfs3.Session, dir nfs3.Handle, probe exam.Probe, found *exam.Volume) error {
+	if err := s.Remove(ctx, dir, probe.Name); err != nil && !errors.Is(err, nfs3.ErrNoEnt) {
 		return err
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
-		_ = s.Remove(ctx, dir, exam.ProbeName) // or the next examination does
+		_ = s.Remove(ctx, dir, probe.Name) // or the next examination does
 	}()
 	before := time.Now()
-	h, attr, err := s.Create(ctx, dir, exam.ProbeName, nfs3.Change{Mode: new(uint32(backingMode))})
+	h, attr, err := s.Create(ctx, dir, probe.Name, nfs3.Change{Mode: new(uint32(backingMode))})
 	if err != nil {
 		return err
 	}
@@ -86,19 +89,19 @@ func tryBackingFile(ctx context.Context, s *nfs3.Session, dir nfs3.Handle, owner
 	if attr.UID != 0 {
 		return errSquashed
 	}
-	if _, err := s.SetAttr(ctx, h, nfs3.Change{Owner: &owner}); err != nil {
+	if _, err := s.SetAttr(ctx, h, nfs3.Change{Owner: &probe.Owner}); err != nil {
 		return err
 	}
 	found.Squashed = new(false)
-	if _, err = s.Write(nfs3.As(ctx, owner, owner), h, []byte(probeText), 0, true); nfs3.IsRefusal(err) || isStale(err) {
+	if _, err = s.Write(nfs3.As(ctx, probe.Owner, probe.Owner), h, []byte(probeText), 0, true); nfs3.IsRefusal(err) || isStale(err) {
 		found.AsClient, err = err, nil
 	}
 	return err
 }
 
 // Examine tries each action that a volume needs. Its error is the library's own.
-func (b *bucket) Examine(ctx context.Context, _ uint32) (found exam.Volume, _ error) {
-	p := bucketProbe{b.probes, b.bucket, b.prefix + exam.ProbeName, &found}
+func (b *bucket) Examine(ctx context.Context, probe exam.Probe) (found exam.Volume, _ error) {
+	p := bucketProbe{b.probes, b.bucket, b.prefix + probe.Name, &found}
 	for _, step := range []struct {
 		action string
 		try    func(context.Context) error

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -33,9 +32,8 @@ func (a *app) doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
-			defer cancel()
-			d, err := host.Diagnose(ctx)
+			host.Patience = timeout
+			d, err := host.Diagnose(cmd.Context())
 			if err = cmp.Or(err, cmd.Context().Err()); err != nil { // what an interrupt cuts short is no finding
 				return err
 			}
@@ -70,11 +68,11 @@ func printDiagnosis(w io.Writer, d report.Diagnosis) {
 		switch line := fmt.Sprintf("%-8s%s%s", f.Level, plain(f.Check), places(f.Where)); f.Level {
 		case report.Problem, report.Warning:
 			fmt.Fprintf(w, "%s\n  %s\n", line, plain(f.Text))
-			printSome(w, "  Seen at ", f.Example)
+			printSome(w, "  Seen: ", f.Example)
 			fmt.Fprintf(w, "  Fix: %s\n\n", plain(f.Fix))
 		default:
 			fmt.Fprintf(w, "%s: %s\n", line, plain(f.Text))
-			printSome(w, "        Seen at ", f.Example)
+			printSome(w, "        Seen: ", f.Example)
 		}
 	}
 	fmt.Fprintf(w, "\n%s and %s; %d skipped.\n", count(levels[report.Problem], "problem"), count(levels[report.Warning], "warning"), levels[report.Skipped])

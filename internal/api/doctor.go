@@ -5,6 +5,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -14,7 +15,7 @@ type Doctor interface {
 }
 
 func doctorRoute(api huma.API, d Doctor) {
-	route(api, "GET /v1/doctor", "What is wrong with the volumes and the clients, and how to fix it",
+	route(api, access.ReadOnly, "GET /v1/doctor", "What is wrong with the volumes and the clients, and how to fix it",
 		func(ctx context.Context, _ *none) (report.Diagnosis, error) { return d.Diagnose(ctx) })
 }
 

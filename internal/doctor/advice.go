@@ -34,8 +34,10 @@ func reexport(from, to string) string {
 }
 
 // remount says all, because mounts of one server share the connections that the first has made.
-func remount(how string) string {
-	return "Unmount all of the host's Terrace mounts, and mount them again " + how + ". Change /etc/fstab too."
+const remount = "Unmount all of that host's Terrace mounts, and mount them again."
+
+func remountWith(change string) string {
+	return change + " the mount's options, in /etc/fstab too. " + remount
 }
 
 // The faults that both the mds and a host can find.
@@ -49,10 +51,10 @@ var (
 		reexport("root_squash or all_squash", "no_root_squash"))
 	notSquashed = ok(checkSquash, "The export treats the mds as root.")
 
-	noResvPort = problem(checkPorts, "The mount uses unprivileged ports, so its I/O to secure exports hangs.", remount("without noresvport"))
+	noResvPort = problem(checkPorts, "The mount uses unprivileged ports, so its I/O to secure exports hangs.", remountWith("Take noresvport out of"))
 	resvPort   = ok(checkPorts, "The mount uses privileged ports.")
 
-	oneConnection   = warning(checkNconnect, "The mount has one connection to each server, which limits its speed.", remount("with "+nconnect))
+	oneConnection   = warning(checkNconnect, "The mount has one connection to each server, which limits its speed.", remountWith("Add "+nconnect+" to"))
 	manyConnections = ok(checkNconnect, "The mount has several connections to each server.")
 
 	skewed = problem(checkClock, fmt.Sprintf("The clock differs from that of the mds by more than %v, so files get wrong times and ages.", mostSkew),

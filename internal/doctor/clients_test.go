@@ -4,12 +4,15 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"os"
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
@@ -20,19 +23,21 @@ import (
 type liveMDS struct {
 	*server.Server
 	t     *testing.T
+	data  string
 	boots uint64
 }
 
-func startMDS(t *testing.T, volume string) *liveMDS {
+func startMDS(t *testing.T, volume string, store config.StoreURL) *liveMDS {
+	data := t.TempDir()
 	s, err := server.Start(server.Options{Log: rig.Quiet, Config: &config.Config{
-		Data: t.TempDir(), NFS: config.NFS{Listen: "127.0.0.1:0", Lease: time.Hour}, API: config.API{Listen: "127.0.0.1:0"}, RepairAfter: time.Hour,
+		Data: data, Store: store, NFS: config.NFS{Listen: "127.0.0.1:0", Lease: time.Hour}, API: config.API{Listen: "127.0.0.1:0"}, RepairAfter: time.Hour,
 		Shares:  []config.Share{{Name: "ai", Clients: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}},
 		Volumes: []tiers.Spec{{Name: "gpu1", Host: "gpu1", URL: volume, Tier: tiers.NVMe}},
 	}})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	s.Volumes.Settle(t.Context())
-	return &liveMDS{Server: s, t: t}
+	return &liveMDS{Server: s, t: t, data: data}
 }
 
 // mount starts a session as Linux does, from an address of loopback.
@@ -48,17 +53,24 @@ func (m *liveMDS) mount(name, from string) {
 	m.t.Cleanup(s.Close)
 }
 
-func (m *liveMDS) diagnose() diagnosis {
-	c, err := api.NewClient(m.APIAddr.String(), m.Token)
+// ask needs no more than the read-only token.
+func (m *liveMDS) ask(ctx context.Context) (report.Diagnosis, error) {
+	token, err := os.ReadFile(access.ReadOnly.File(m.data))
 	must(m.t, err)
-	d, err := c.Diagnose(m.t.Context())
+	c, err := api.NewClient(m.APIAddr.String(), string(token))
+	must(m.t, err)
+	return c.Diagnose(ctx)
+}
+
+func (m *liveMDS) diagnose() diagnosis {
+	d, err := m.ask(m.t.Context())
 	must(m.t, err)
 	return diagnosis{d, m.t}
 }
 
 func TestHostNames(t *testing.T) {
 	t.Parallel()
-	mds := startMDS(t, t.TempDir())
+	mds := startMDS(t, t.TempDir(), "")
 	d := mds.diagnose()
 	d.has("skipped host-names", "No host has mounted")
 	d.has("problem movers", "mover --mds")
@@ -77,7 +89,7 @@ func TestHostNames(t *testing.T) {
 
 func TestHostMatch(t *testing.T) {
 	t.Parallel()
-	mds := startMDS(t, testenv.GaneshaWith(t, "PrivilegedPort = true;"))
+	mds := startMDS(t, testenv.GaneshaWith(t, "PrivilegedPort = true;"), "")
 	mds.mount("pod-7", "127.0.8.21")
 	d := mds.diagnose()
 	d.has("warning host-match pod-7", "no client: gpu1.", "at 127.0.8.21", "`aliases`")

@@ -116,6 +116,14 @@ func Merge(parts ...report.Diagnosis) report.Diagnosis {
 	return d
 }
 
+// SilentGroup is the diagnosis of a group whose mds has not given one.
+func SilentGroup(name string, err error) report.Diagnosis {
+	n := new(notes)
+	n.record(problem(checkMDS, "The group's mds does not answer, so its clients were not checked.", "Start it: mds serve --group NAME"),
+		err.Error(), []string{name})
+	return n.diagnosis()
+}
+
 var errSilent = errors.New("no answer in time")
 
 // within returns when fn does or when ctx ends, since a system call on a dead disk or mount heeds no context.

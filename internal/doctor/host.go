@@ -2,10 +2,13 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/terracefs/terrace/internal/exam"
 	"github.com/terracefs/terrace/internal/report"
@@ -17,6 +20,8 @@ type Host struct {
 	Root string
 	// Folder, if not empty, is where on a mount the probes are written in place of its top.
 	Folder string
+	// Patience bounds a diagnosis.
+	Patience time.Duration
 	// Ask gets the diagnosis of the mds. If it is nil, Unasked says why.
 	Ask     func(context.Context) (report.Diagnosis, error)
 	Unasked error
@@ -27,11 +32,13 @@ type host struct {
 	Host
 	*notes
 	// exporting says that one of the machine's exports is a volume.
-	exporting bool
+	exporting atomic.Bool
 }
 
-// Diagnose returns the machine's findings together with those of the mds, by the time that ctx ends.
+// Diagnose returns the machine's findings together with those of the mds.
 func (h Host) Diagnose(ctx context.Context) (report.Diagnosis, error) {
+	ctx, cancel := context.WithTimeout(ctx, h.Patience)
+	defer cancel()
 	run := &host{Host: h, notes: new(notes)}
 	mounts := parseMountStats(run.read("/proc/self/mountstats"))
 	if h.Folder != "" && holder(mounts, h.Folder) == "" {
@@ -44,7 +51,7 @@ func (h Host) Diagnose(ctx context.Context) (report.Diagnosis, error) {
 	run.checkMounts(ctx, mounts)
 	asking.Wait()
 	run.checkTimeouts(mounts, fromMDS)
-	if h.Ask == nil && len(mounts) == 0 && !run.exporting {
+	if h.Ask == nil && len(mounts) == 0 && !run.exporting.Load() {
 		run.add(problem(checkMDS, "Nothing could be checked: no mds is known, and this machine has no mount and no volume.",
 			"On the machine of the mds, give --config. On a GPU host, run the lines that `mds init` printed."))
 	}
@@ -61,15 +68,15 @@ func (h *host) read(path string) string {
 }
 
 func (h *host) ask(ctx context.Context) *report.Diagnosis {
-	why := "The mds was not asked. Run this on its machine as root, or set TERRACE_API and TERRACE_TOKEN."
+	why := "The mds was not asked. Run this on its machine as root, or set TERRACE_API and TERRACE_TOKEN_FILE."
 	if h.Ask == nil {
-		h.addSeen(skipped(checkMDS, why), "mds", h.Unasked)
+		h.record(skipped(checkMDS, why), fmt.Sprint(h.Unasked), nil)
 	} else if d, err := h.Ask(ctx); err == nil {
 		return &d
 	} else {
 		why = "The mds did not answer."
-		h.addSeen(problem(checkMDS, "The mds does not answer, or refuses.",
-			"Start it with `mds serve`, or correct --config, TERRACE_API or TERRACE_TOKEN. On a standby, ask the owner."), "mds", err)
+		h.record(problem(checkMDS, "The mds does not answer, or refuses.",
+			"Start it with `mds serve`, or correct --config, TERRACE_API or the token. On a standby, ask the owner."), err.Error(), nil)
 	}
 	h.skip(why, nil, checkVolumes, checkS3, checkMovers, checkNames)
 	return nil
@@ -78,8 +85,9 @@ func (h *host) ask(ctx context.Context) *report.Diagnosis {
 var async = problem(checkExports, "The export is async: it acknowledges data that a power cut would lose.", reexport("async", "sync"))
 
 func (h *host) checkExports(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, h.Patience/2) // a dead disk must leave the mounts their turn
+	defer cancel()
 	var looking sync.WaitGroup
-	var once sync.Once
 	for dir, entries := range parseExports(h.read("/var/lib/nfs/etab")) {
 		looking.Go(func() {
 			volumes, err := within(ctx, func() ([]string, error) { return h.volumesIn(dir), nil })
@@ -87,7 +95,7 @@ func (h *host) checkExports(ctx context.Context) {
 				h.addSeen(problem(checkVolumes, "An exported folder of this machine does not answer.", "Look at its disk: dmesg"), dir, err)
 			}
 			if len(volumes) > 0 {
-				once.Do(func() { h.exporting = true })
+				h.exporting.Store(true)
 				h.judgeOptions(dir, entries)
 			}
 			for _, volume := range volumes {
@@ -96,7 +104,7 @@ func (h *host) checkExports(ctx context.Context) {
 		})
 	}
 	looking.Wait()
-	if !h.exporting && h.Ask == nil {
+	if !h.exporting.Load() && h.Ask == nil {
 		h.skip(noVolume, nil, checkExports, checkSquash, checkFolders)
 	}
 }
@@ -160,7 +168,7 @@ func (h *host) checkFolders(ctx context.Context, dir string) {
 // holder returns the mount point of Terrace's that holds a path, or "".
 func holder(mounts []mount, path string) (dir string) {
 	for _, m := range mounts {
-		if strings.HasPrefix(path+"/", strings.TrimSuffix(m.dir, "/")+"/") && len(m.dir) > len(dir) {
+		if path != "" && strings.HasPrefix(path+"/", strings.TrimSuffix(m.dir, "/")+"/") && len(m.dir) > len(dir) {
 			dir = m.dir
 		}
 	}

@@ -11,17 +11,17 @@ import (
 
 func (h *host) checkMounts(ctx context.Context, mounts []mount) {
 	if len(mounts) == 0 {
-		h.skip("This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host.", nil,
-			checkMounts, checkPNFS, checkLocalIO, checkReadAhead, checkTimeo)
+		const why = "This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host."
+		h.skip(why, nil, checkMounts, checkPNFS, checkLocalIO, checkReadAhead, checkTimeo)
 		if h.Ask == nil {
-			h.skip("This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host.", nil, checkClock, checkMatch, checkNconnect, checkPorts)
+			h.skip(why, nil, checkClock, checkMatch, checkNconnect, checkPorts)
 		}
 		return
 	}
 	// Mounts of one share have one device, and with it one set of options and counters.
-	devices, byDevice := parseDevices(h.read("/proc/self/mountinfo")), map[string]mount{}
+	devices, byDevice, chosen := parseDevices(h.read("/proc/self/mountinfo")), map[string]mount{}, holder(mounts, h.Folder)
 	for _, m := range mounts {
-		if _, known := byDevice[devices[m.dir]]; !known || h.Folder != "" && holder(mounts, h.Folder) == m.dir {
+		if _, known := byDevice[devices[m.dir]]; !known || m.dir == chosen {
 			byDevice[devices[m.dir]] = m
 		}
 	}
@@ -31,7 +31,7 @@ func (h *host) checkMounts(ctx context.Context, mounts []mount) {
 		h.either(m.options.number("nconnect") < 2, oneConnection, manyConnections, m.dir)
 		h.checkReadAhead(m, device)
 		folder := m.dir
-		if h.Folder != "" && holder(mounts, h.Folder) == m.dir {
+		if m.dir == chosen {
 			folder = h.Folder
 		}
 		probing.Go(func() { h.checkPaths(ctx, m, folder) })
@@ -61,7 +61,7 @@ func (h *host) checkTimeouts(mounts []mount, fromMDS *report.Diagnosis) {
 			h.add(skipped(checkTimeo, fmt.Sprintf("Only the mds knows whether it has a standby. If so, mount with timeo=%d.", mostTimeo)), m.dir)
 		case fromMDS.Failover:
 			h.add(warning(checkTimeo, "If the mds freezes, the mount may hear of the standby only after the grace period, and lose its opens and locks.",
-				remount(fmt.Sprintf("with timeo=%d", mostTimeo))), m.dir)
+				remountWith(fmt.Sprintf("Add timeo=%d to", mostTimeo))), m.dir)
 		default:
 			h.add(ok(checkTimeo, "The mds has no standby, so any timeo will do."), m.dir)
 		}

@@ -37,7 +37,7 @@ func (h *host) checkPaths(ctx context.Context, m mount, folder string) {
 	here := []string{m.dir}
 	if !m.flexFiles {
 		h.add(problem(checkPNFS, "The kernel has no Flex Files driver for the mount, so every byte goes through the mds.",
-			"Run: modprobe nfs_layout_flexfiles (if it is missing, install the kernel's extra modules). "+remount("as before")), m.dir)
+			"Run: modprobe nfs_layout_flexfiles (if it is missing, install the kernel's extra modules). "+remount), m.dir)
 		h.skip("The mount has no pNFS.", here, checkMounts, checkLocalIO, checkMatch, checkClock)
 		return
 	}
@@ -95,7 +95,7 @@ func (h *host) counters(dir string) trip {
 // writeProbe makes a file, writes to it and removes it. It returns how far the clock is ahead of that of the mds.
 // O_DIRECT makes it one write, and leaves no dirty page that would keep the process from exiting if the mount hangs.
 func writeProbe(folder string) (ahead time.Duration, err error) {
-	name := filepath.Join(folder, exam.ProbeName+"-"+rand.Text())
+	name := filepath.Join(folder, exam.ProbePrefix+rand.Text())
 	before := time.Now()
 	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_DIRECT, 0o600)
 	if err != nil {
@@ -116,7 +116,7 @@ func (h *host) judgeTrip(dir string, t trip) {
 	if t.byLayout < probeFiles {
 		through := warning(checkPNFS, "Writes go through the mds, as they do to a folder volume or when the client fails to reach an export.",
 			"See in `mds status` that an export is up, has room and is not paused, and that this host can reach its port 2049.")
-		if h.exporting {
+		if h.exporting.Load() {
 			through = problem(through.check, through.text, through.fix)
 		}
 		h.add(through, dir)
@@ -124,7 +124,7 @@ func (h *host) judgeTrip(dir string, t trip) {
 		return
 	}
 	h.add(ok(checkPNFS, "Writes go straight to the volumes."), dir)
-	if !h.exporting {
+	if !h.exporting.Load() {
 		h.skip(noVolume, here, checkLocalIO, checkMatch)
 		return
 	}
@@ -142,23 +142,22 @@ func (h *host) judgeTrip(dir string, t trip) {
 	h.judgeLocalIO(dir, t)
 }
 
+const localIOParameter = "/sys/module/nfs/parameters/localio_enabled"
+
 func (h *host) judgeLocalIO(dir string, t trip) {
-	const (
-		parameter = "/sys/module/nfs/parameters/localio_enabled"
-		slow      = "so the host reaches its own disk through its NFS server."
-	)
-	switch enabled := strings.TrimSpace(h.read(parameter)); {
+	const slow = "so the host reaches its own disk through its NFS server."
+	switch enabled := strings.TrimSpace(h.read(localIOParameter)); {
 	case t.calls < probeFiles:
 		h.add(ok(checkLocalIO, "Writes to this host's disk take no RPC."), dir)
 	case enabled == "":
 		h.add(warning(checkLocalIO, "The kernel has no LOCALIO, "+slow, "Boot Linux 6.12 or later, built with CONFIG_NFS_LOCALIO=y."), dir)
 	case enabled != "Y":
-		h.add(warning(checkLocalIO, "LOCALIO is switched off, "+slow, "Run: echo Y >"+parameter+". "+remount("as before")), dir)
+		h.add(warning(checkLocalIO, "LOCALIO is switched off, "+slow, "Run: echo Y >"+localIOParameter+". "+remount), dir)
 	case t.crowded():
 		h.add(skipped(checkLocalIO, crowded), dir)
 	case t.served < probeSize:
 		h.add(skipped(checkLocalIO, "No write went to this host's disk."), dir)
 	default:
-		h.add(warning(checkLocalIO, "LOCALIO is on but not in use, "+slow+" Linux tries it only when it connects.", remount("as before")), dir)
+		h.add(warning(checkLocalIO, "LOCALIO is on but not in use, "+slow+" Linux tries it only when it connects.", remount), dir)
 	}
 }

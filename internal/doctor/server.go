@@ -29,6 +29,8 @@ type Server struct {
 	Clients func() []exam.Client
 	Status  func() (report.Status, error)
 	Owners  tiers.OwnerRange
+	// Group names the probes, since the servers of several groups may examine a volume at once.
+	Group string
 	// Failover says that a standby can take over.
 	Failover bool
 	// Patience bounds a diagnosis, and half of it one volume's part. It is 20 s if zero.
@@ -62,7 +64,7 @@ func (s *Server) diagnose() report.Diagnosis {
 	for _, m := range volumes {
 		work.Go(func() error {
 			v := volume{notes: n, Member: m, privileged: privileged}
-			v.check(ctx, patience/2, s.Owners.Fresh(0))
+			v.check(ctx, patience/2, exam.Probe{Name: exam.ProbePrefix + s.Group, Owner: s.Owners.Fresh(0)})
 			return nil
 		})
 	}
@@ -96,15 +98,17 @@ func (s *Server) checkMovers(ctx context.Context, n *notes) {
 
 var (
 	sameName = problem(checkNames, "Two hosts have this name, so each keeps ending the other's opens and locks.",
-		"Give one of them a name of its own (hostnamectl set-hostname NAME). "+remount("there"))
+		"Give one of them a name of its own (hostnamectl set-hostname NAME). "+remount)
 	ownName = ok(checkNames, "No other client has this host's name.")
+	// After a restart of the mds, an idle client brings its connections back one by one.
+	seenOnce = warning(checkNconnect, "The mds sees one connection from the host, which limits its speed.", oneConnection.fix)
 )
 
 // checkClients looks at the kernels that have mounted. A direct client has a name of its own making, and no options.
 func checkClients(n *notes, clients []exam.Client, volumes []*tiers.Member) {
 	clients = slices.DeleteFunc(clients, func(c exam.Client) bool { return !c.Kernel })
 	if len(clients) == 0 {
-		n.skip("No host has mounted a share.", nil, checkMatch, checkNames, checkNconnect)
+		n.skip("No host has mounted from the mds.", nil, checkMatch, checkNames, checkNconnect)
 		return
 	}
 	names := map[string]string{} // by address
@@ -122,7 +126,7 @@ func checkClients(n *notes, clients []exam.Client, volumes []*tiers.Member) {
 			n.either(c.Unprivileged, noResvPort, resvPort, c.Name)
 		}
 		if !c.Addr.IsLoopback() {
-			n.either(c.Connections < 2, oneConnection, manyConnections, c.Name)
+			n.either(c.Connections < 2, seenOnce, manyConnections, c.Name)
 		}
 	}
 	checkMatches(n, clients, volumes)

@@ -13,6 +13,7 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"github.com/terracefs/terrace/internal/exam"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs3"
 	"github.com/terracefs/terrace/tiers"
 )
@@ -35,7 +36,7 @@ var (
 		"In /etc/exports on that host, export it to the network of the mds and the clients with ("+ExportOptions+"), and run: exportfs -ra")
 )
 
-func (v volume) check(ctx context.Context, patience time.Duration, owner uint32) {
+func (v volume) check(ctx context.Context, patience time.Duration, probe exam.Probe) {
 	name, health := v.Spec.Name, v.Health()
 	examiner, able := v.Volume.(exam.Examiner)
 	switch {
@@ -56,8 +57,25 @@ func (v volume) check(ctx context.Context, patience time.Duration, owner uint32)
 	default:
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		found, err := within(ctx, func() (exam.Volume, error) { return examiner.Examine(ctx, owner) })
-		v.judge(found, err)
+		found, err := within(ctx, func() (exam.Volume, error) { return examiner.Examine(ctx, probe) })
+		if err != nil {
+			v.judgeFailure(err)
+			return
+		}
+		if !found.Refused() {
+			v.awaitUp(ctx)
+		}
+		v.judge(found)
+	}
+}
+
+// awaitUp gives the mds a moment to notice a volume that has just been put right.
+func (v volume) awaitUp(ctx context.Context) {
+	const step, most = 50 * time.Millisecond, 2 * time.Second
+	for waited := time.Duration(0); !v.Health().Up && waited < most; waited += step {
+		if v.Suspect(); !nap.Sleep(ctx, step) {
+			return
+		}
 	}
 }
 
@@ -92,13 +110,8 @@ func (v volume) judgeHealth(health tiers.Health) {
 	}
 }
 
-func (v volume) judge(found exam.Volume, err error) {
-	if err != nil {
-		v.judgeFailure(err)
-		return
-	}
-	name := v.Spec.Name
-	refused := found.ReadOnly || found.Squashed != nil && *found.Squashed || len(found.Denied) > 0
+func (v volume) judge(found exam.Volume) {
+	name, refused := v.Spec.Name, found.Refused()
 	if health := v.Health(); health.Up || !refused { // else the refusal is why it is down
 		v.judgeHealth(health)
 	}

@@ -67,7 +67,7 @@ func TestASoundExport(t *testing.T) {
 	t.Parallel()
 	mds, export := newClinic(t), testenv.GaneshaWith(t, "PrivilegedPort = true;")
 	dir := folderOf(t, export)
-	must(t, os.WriteFile(filepath.Join(dir, exam.ProbeName), nil, 0o600)) // as a run that was cut off leaves it
+	must(t, os.WriteFile(filepath.Join(dir, exam.ProbePrefix), nil, 0o600)) // as a run that was cut off leaves it
 	m := mds.add(tiers.Spec{Name: "nas", URL: export})
 	mds.diagnose().lacks("problem", "warning")
 	must(t, m.Volume.Put(t.Context(), 7, strings.NewReader("data"), 4))
@@ -131,7 +131,7 @@ type slowVolume struct {
 func (slowVolume) Probe(context.Context) (tiers.Space, error) { return tiers.Space{}, nil }
 func (slowVolume) Close() error                               { return nil }
 
-func (v slowVolume) Examine(context.Context, uint32) (exam.Volume, error) {
+func (v slowVolume) Examine(context.Context, exam.Probe) (exam.Volume, error) {
 	if v.examined.Add(1); v.release != nil {
 		<-v.release
 	}

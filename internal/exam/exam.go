@@ -22,16 +22,23 @@ const (
 // ErrNoCredentials means that a bucket has no keys to sign with.
 var ErrNoCredentials = errors.New("no S3 credentials")
 
-// ProbeName is the file or key that an examination makes and removes. The next removes any that was left.
-const ProbeName = ".terrace-doctor"
+// ProbePrefix starts the name of every probe.
+const ProbePrefix = ".terrace-doctor-"
+
+// Probe is the file or key that an examination makes and removes. The next removes one that was left.
+type Probe struct {
+	Name string
+	// Owner is an id for backing files.
+	Owner uint32
+}
 
 // Implementation is the name that the mds gives in EXCHANGE_ID, and Linux shows in mountstats.
 const Implementation = "Terrace"
 
 // Examiner is a volume that can try out what Terrace needs of it. It writes, so it is not for an adopted source.
 type Examiner interface {
-	// Examine returns what it had found when it was done or met an error. Owner is an id for backing files.
-	Examine(ctx context.Context, owner uint32) (Volume, error)
+	// Examine returns what it had found when it was done or met an error.
+	Examine(context.Context, Probe) (Volume, error)
 }
 
 // Volume is what an examination found. What is nil was not seen.
@@ -51,6 +58,11 @@ type Volume struct {
 
 	// Denied lists the actions that a bucket refused, such as "s3:PutObject".
 	Denied []string
+}
+
+// Refused reports whether the volume has turned down something that the mds needs.
+func (v Volume) Refused() bool {
+	return v.ReadOnly || v.Squashed != nil && *v.Squashed || len(v.Denied) > 0
 }
 
 // Folder is a folder's owner and permission bits.

@@ -9,7 +9,8 @@ import (
 
 func (s *Server) newDoctor() *doctor.Server {
 	return &doctor.Server{
-		Volumes: s.Volumes.All, Clients: s.NFS.Clients, Status: s.Status, Owners: s.owners(), Failover: s.config.Store != "",
+		Volumes: s.Volumes.All, Clients: s.NFS.Clients, Status: s.Status, Owners: s.owners(),
+		Group: s.config.GroupName(), Failover: s.config.Store != "",
 	}
 }
 
