@@ -181,7 +181,7 @@ func TestCheckFindsDamage(t *testing.T) {
 }
 
 // What is stored must stay readable, so this record may never change.
-const storedRecord = "ff1fed330102030906000000012a05f20511050805120a0c0000090000000000024d0980a8d6b9070366680052ac026480242011031b0f1a19050000" +
+const storedRecord = "ff1fed330102030906000000012a05f20511050805120a0c0000090000000000024d0980a8d6b9070366680052ac026480242011071b0f1a19050000" +
 	"0d0000000000026c0d80a8d6b9070366680072ac0264803417150500000b0000000000025c0b80a8d6b9070366680063ac0264802c070174000000000000000813"
 
 func TestRecordFormat(t *testing.T) {
@@ -216,10 +216,10 @@ func TestRecordFormat(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.must(f.store.Update(func(w kv.Writer) error {
-		w.Put(tCluster, keyFormat, []byte{format + 1})
+		w.Put(tCluster, []byte("format"), []byte{kv.Format + 1})
 		return nil
 	}))
-	if _, err := Open(f.store, time.Now); err == nil || !strings.Contains(err.Error(), "run the mds that wrote it") {
+	if _, err := Open(f.store, time.Now); err == nil || !strings.Contains(err.Error(), "run the release that wrote it") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -40,7 +40,6 @@ const (
 )
 
 var (
-	keyFormat    = []byte("format")
 	keyClusterID = []byte("id")
 	keyBoot      = []byte("boot")
 

@@ -12,16 +12,12 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
 
 	"github.com/terracefs/terrace/internal/kv"
 )
-
-// format is the version of the stored records. docs/architecture.md describes them.
-const format = 2
 
 // Errors that operations return. Each door maps them to its own protocol's.
 var (
@@ -85,12 +81,10 @@ type Namespace struct {
 func Open(store kv.Store, now func() time.Time) (*Namespace, error) {
 	ns := &Namespace{store: store, now: now, due: make(chan struct{}, 1)}
 	err := store.Update(func(w kv.Writer) error {
-		if w.Get(tCluster, keyFormat) == nil {
-			w.Put(tCluster, keyFormat, binary.AppendUvarint(nil, format))
+		if isNew, err := kv.Stamp(w); err != nil {
+			return err
+		} else if isNew {
 			w.Put(tCluster, keyClusterID, []byte(rand.Text()))
-		}
-		if found := uvarint(w.Get(tCluster, keyFormat)); found != format {
-			return fmt.Errorf("the metadata has format %d, and this version reads only format %d: run the mds that wrote it, or a newer one", found, format)
 		}
 		ns.cluster, ns.group = string(w.Get(tCluster, keyClusterID)), readGroup(w)
 		// The clock keeps boot numbers rising across a restore as well.

@@ -15,6 +15,8 @@ const (
 	markerName    = exam.MarkerName
 	maxMarkerSize = 4096
 	objectsDir    = exam.ObjectsDir
+	// layoutFormat covers the marker, the names of the objects, and packs.
+	layoutFormat = 1
 
 	// A run of 4,096 ids shares one of 4,096 folders: 100 million objects put 24,000 in each.
 	shardRunBits = 12
@@ -65,12 +67,20 @@ func parseObject(shard, name string) (uint64, bool) {
 func tempMarkerName() string { return fmt.Sprintf(".%s.%016x", markerName, rand.Uint64()) }
 
 func (m Marker) encode() []byte {
-	text, _ := json.Marshal(m) // a string and a number cannot fail
+	text, _ := json.Marshal(struct { // strings and numbers cannot fail
+		Marker
+		Format int `json:"format"`
+	}{m, layoutFormat})
 	return append(text, '\n')
 }
 
 // check compares the contents of a marker file with m.
 func (m Marker) check(text []byte) error {
+	var head struct{ Format int } // alone, since a later marker's other fields may not parse
+	if json.Unmarshal(text, &head) == nil && head.Format > layoutFormat {
+		return fmt.Errorf("%w: it has format %d, and this release reads up to format %d; run the release that wrote it, or a later one",
+			ErrWrongVolume, head.Format, layoutFormat)
+	}
 	var found Marker
 	switch err := json.Unmarshal(text, &found); {
 	case err != nil:

@@ -77,10 +77,10 @@ func TestMarkers(t *testing.T) {
 			wantRefused(t, v)
 			wantEntries(t, dir, 0)
 
-			t.Log("objects with no marker, a swapped disk, and a damaged marker")
+			t.Log("objects with no marker, a swapped disk, a newer format, and a damaged marker")
 			must(t, os.Mkdir(filepath.Join(dir, "objects"), 0o700))
 			wantClaimRefused(t, v)
-			for _, text := range []string{`{"cluster":"test","volume":2}`, `{"clus`, ``} {
+			for _, text := range []string{`{"cluster":"test","volume":2}`, `{"cluster":"test","volume":1,"format":2}`, `{"clus`, ``} {
 				must(t, os.WriteFile(filepath.Join(dir, markerName), []byte(text), 0o600))
 				wantClaimRefused(t, v)
 			}

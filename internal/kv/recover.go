@@ -18,12 +18,18 @@ type logged struct {
 	log, offset int
 }
 
-// recover brings the store to where its last run ended.
+// recover brings the store to where its last run ended. It writes nothing to one of a newer format.
 func (b *Bolt) recover() (err error) {
+	if err := checkStoredFormat(b.state.Load().Get(formatTable, formatKey)); err != nil {
+		return err
+	}
 	if b.position, err = b.state.Load().base.(*base).position(); err != nil {
 		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	missed, err := b.readLogs()
+	if err == nil {
+		err = checkLoggedFormat(missed)
+	}
 	if err != nil {
 		return err
 	}

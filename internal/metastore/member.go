@@ -12,6 +12,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/postgres"
 )
@@ -38,7 +39,7 @@ func readMember(ctx context.Context, c *config.Config) (*member, error) {
 	switch now, err := postgres.ReadMembership(ctx, string(main.Store)); {
 	case err == nil && now.Cluster != "":
 		m.Membership, m.kept = now, now == m.Membership
-	case m.Cluster != "":
+	case m.Cluster != "" && !errors.Is(err, kv.ErrNewer):
 	case err != nil:
 		return nil, fmt.Errorf("read the cluster's id from the database of the group main: %w", err)
 	default:

@@ -21,6 +21,9 @@ type Membership struct {
 // It is empty until that group has first been served.
 func ReadMembership(ctx context.Context, url string) (m Membership, err error) {
 	err = visit(ctx, url, "", func(ctx context.Context, conn *pgx.Conn) error {
+		if err := checkFormat(ctx, conn); err != nil {
+			return err
+		}
 		return conn.QueryRow(ctx, `SELECT id, token FROM cluster WHERE id <> '' AND token <> ''`).Scan(&m.Cluster, &m.Token)
 	})
 	return m, err

@@ -15,10 +15,11 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/terracefs/terrace/internal/kv"
 )
 
 const (
-	format         = 1
 	mainGroup      = "main"
 	connectTimeout = 2 * time.Second
 	// unreplicated marks a connection whose commit was let go before the synchronous replica had it.
@@ -123,11 +124,18 @@ func (s *Seat) createSchema(ctx context.Context, conn *pgx.Conn) error {
 			_, err := tx.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+schemaOf(s.opts.Group)+";\n"+schema)
 			return err
 		}
-		var found int
-		err := tx.QueryRow(ctx, `SELECT format FROM cluster`).Scan(&found)
-		if err == nil && found != format {
-			return refuse("the database has format %d, and this version reads only format %d", found, format)
-		}
-		return err
+		return checkFormat(ctx, conn)
 	})
+}
+
+// checkFormat reads the one column that every format has.
+func checkFormat(ctx context.Context, conn *pgx.Conn) error {
+	var found uint64
+	if err := conn.QueryRow(ctx, `SELECT format FROM cluster`).Scan(&found); err != nil {
+		return err
+	}
+	if err := kv.CheckFormat(found); err != nil {
+		return refusal{err}
+	}
+	return nil
 }

@@ -113,8 +113,9 @@ func (s *Seat) await(ctx context.Context) error {
 
 // try takes the seat if it can be had.
 func (s *Seat) try(ctx context.Context, conn *pgx.Conn, w *watch) error {
+	// The holder may upgrade the metadata while this one waits. If it does so after the look, seize fails.
 	st, err := look(ctx, conn)
-	if err != nil {
+	if err := cmp.Or(checkFormat(ctx, conn), err); err != nil {
 		return err
 	}
 	if s.opts.Inspect != nil {
