@@ -29,7 +29,9 @@ type app struct {
 	json       bool
 }
 
-func main() {
+func main() { os.Exit(cli.Run(rootCommand())) }
+
+func rootCommand() *cobra.Command {
 	a := &app{}
 	root := &cobra.Command{Use: "mds", Short: "Terrace's metadata server", Version: version.String()}
 	root.PersistentFlags().StringVar(&a.configFile, "config", "", "configuration `file` (or TERRACE_CONFIG; default: built in)")
@@ -44,7 +46,7 @@ func main() {
 	root.AddCommand(a.tokenCommand(), a.historyCommand())
 	root.AddCommand(a.fileCommands()...)
 	root.AddCommand(a.doctorCommand())
-	os.Exit(cli.Run(root))
+	return root
 }
 
 func (a *app) versionCommand() *cobra.Command {

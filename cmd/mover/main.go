@@ -27,7 +27,9 @@ type flags struct {
 	tokenFile, caFile, certFile, keyFile string
 }
 
-func main() {
+func main() { os.Exit(cli.Run(rootCommand())) }
+
+func rootCommand() *cobra.Command {
 	var f flags
 	cmd := &cobra.Command{
 		Use:     "mover --mds URL",
@@ -43,7 +45,7 @@ func main() {
 	cmd.Flags().StringVar(&f.name, "name", "", "`name` in the mds's status (default: the host's)")
 	cmd.Flags().IntVar(&f.jobs, "jobs", mover.DefaultJobs, "copies to make at once")
 	f.addAccess(cmd)
-	os.Exit(cli.Run(cli.AddLogFlags(cmd)))
+	return cli.AddLogFlags(cmd)
 }
 
 func run(ctx context.Context, f flags, log *slog.Logger) error {
