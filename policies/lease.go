@@ -315,6 +315,10 @@ func (q *queue) lease(m *move, j job.Job, source namespace.Copy) {
 
 // Heartbeat implements job.Coordinator.
 func (e *Engine) Heartbeat(_ context.Context, beat job.Heartbeat) (orders job.Orders, err error) {
+	if beat.Leaving {
+		e.queue.lapse(beat.Mover.Name)
+		return orders, nil
+	}
 	for i, m := range e.queue.renew(beat) {
 		if m == nil || !e.stillWanted(m) || e.stranded(m) {
 			orders.Stop = append(orders.Stop, beat.Jobs[i])
@@ -338,6 +342,17 @@ func (q *queue) renew(beat job.Heartbeat) []*move {
 		}
 	}
 	return moves
+}
+
+// lapse makes a mover's leases run out now.
+func (q *queue) lapse(mover string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, m := range q.leased {
+		if m.mover == mover {
+			m.expires = time.Time{}
+		}
+	}
 }
 
 // watchLeases ends the jobs of movers that have gone silent.

@@ -147,7 +147,15 @@ func moverRoutes(api huma.API, c job.Coordinator) {
 		return c.Volumes(ctx)
 	})
 	route(api, access.Mover, "POST /v1/work/lease", "For movers: wait for jobs", func(ctx context.Context, in *body[job.Request]) (job.Grant, error) {
-		return c.Lease(ctx, in.Body)
+		grant, err := c.Lease(ctx, in.Body)
+		gone := ctx.Err()
+		if gone == nil {
+			return grant, err
+		}
+		for _, j := range grant.Jobs { // if this fails, their leases lapse
+			_, _ = c.Report(context.WithoutCancel(ctx), job.Result{ID: j.ID, Fault: job.Stopped, Error: "the mover hung up"})
+		}
+		return job.Grant{}, gone
 	})
 	route(api, access.Mover, "POST /v1/work/heartbeat", "For movers: renew leases", func(ctx context.Context, in *body[job.Heartbeat]) (job.Orders, error) {
 		return c.Heartbeat(ctx, in.Body)

@@ -119,6 +119,8 @@ type Heartbeat struct {
 	Jobs  []Progress `json:"jobs,omitempty" maxItems:"1024"`
 	// Ask is for a job that has used up its allowance, and cannot wait for the next beat.
 	Ask *Allowance `json:"ask,omitempty"`
+	// Leaving is set in a mover's last. It ends the leases of any jobs that never reached it.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // Progress is how far a job has got.

@@ -80,6 +80,9 @@ func (m *Mover) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var work sync.WaitGroup
 	defer m.volumes.close()
+	parting, parted := outlive(ctx, m.opts.Parting)
+	defer parted()
+	defer m.leave(parting)
 	defer work.Wait()
 	defer cancel()
 	work.Go(func() { m.beat(ctx) })
@@ -102,6 +105,11 @@ func (m *Mover) Run(ctx context.Context) error {
 		nap.Sleep(ctx, retry)
 		retry = min(2*retry, maxRetry)
 	}
+}
+
+// leave gives back the jobs of a grant that was on its way. If it fails, their leases lapse.
+func (m *Mover) leave(ctx context.Context) {
+	_, _ = m.opts.Coordinator.Heartbeat(ctx, job.Heartbeat{Mover: m.identity(), Leaving: true})
 }
 
 // survey says when the volumes were last looked at.
