@@ -163,7 +163,9 @@ func (g *group) options(ctx context.Context) server.Options {
 		Timing: policies.Timing{Tick: 25 * time.Millisecond, Settle: time.Millisecond, Backoff: 5 * time.Millisecond}, PeerPatience: g.site.patience,
 	}
 	if g.site.open != nil {
-		opts.Open = func(spec tiers.Spec, marker tiers.Marker) (tiers.Volume, error) { return g.site.open(g.name, spec, marker) }
+		opts.Open = func(spec tiers.Spec, marker tiers.Marker) (tiers.Volume, error) {
+			return g.site.open(g.name, spec, marker)
+		}
 	}
 	return opts
 }
