@@ -30,6 +30,8 @@ type Placement struct {
 
 // Common is what the groups of a cluster have in common.
 type Common struct {
+	// Format is that of the metadata which they were read from.
+	Format   uint64
 	Cluster  string
 	Shares   []Placement
 	Volumes  []Volume
@@ -109,13 +111,19 @@ func (p Placement) Misplaced(group string) error {
 }
 
 // AssignShares gives shares, of which only Name and Group count, their ids. It fails if one has been made in
-// another group. An id follows from the name, so that it comes out the same after a restore that has forgotten it.
+// another group, and forgets any other that was never made. An id follows from the name, so that it comes out the same
+// after a restore that has forgotten it.
 func (ns *Namespace) AssignShares(wanted []Placement) error {
 	return ns.store.Update(func(w kv.Writer) error { return assignShares(w, wanted, false) })
 }
 
 func assignShares(w kv.Writer, wanted []Placement, force bool) (err error) {
 	all := readPlacements(w)
+	for _, p := range all {
+		if _, listed := placementOf(wanted, p.Name); !listed && !p.Made {
+			w.Delete(tCluster, []byte(placementPrefix+p.Name))
+		}
+	}
 	for _, want := range wanted {
 		p, placed := placementOf(all, want.Name)
 		if !placed {
@@ -189,7 +197,7 @@ func (ns *Namespace) Owns() (func(object uint64) bool, error) {
 
 // Common reads, at one moment, what other groups copy from main, with the settings of those names.
 func (ns *Namespace) Common(settings ...string) (Common, error) {
-	c := Common{Cluster: ns.cluster, Settings: make(map[string][]byte, len(settings))}
+	c := Common{Format: kv.Format, Cluster: ns.cluster, Settings: make(map[string][]byte, len(settings))}
 	err := ns.store.View(func(r kv.Reader) error {
 		c.Shares, c.Volumes = readPlacements(r), readVolumes(r)
 		for _, name := range settings {
@@ -203,6 +211,9 @@ func (ns *Namespace) Common(settings ...string) (Common, error) {
 // Follow stores a group's copy of main's records. The first call makes an empty namespace that group's, and
 // nothing else may be using it then. It forgets no share and no volume, since main may have been restored.
 func (ns *Namespace) Follow(group string, c Common) error {
+	if err := kv.CheckFormat(c.Format); err != nil {
+		return fmt.Errorf("the records of the group main: %w", err)
+	}
 	err := ns.store.Update(func(w kv.Writer) error {
 		if ns.group == mainGroup && len(readPlacements(w))+len(readVolumes(w)) == 0 {
 			w.Put(tCluster, keyGroup, []byte(group))

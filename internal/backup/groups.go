@@ -58,12 +58,12 @@ func division(ns *namespace.Namespace) (text string, err error) {
 		return "", err
 	}
 	for _, p := range all {
-		text += fmt.Sprintf("%s:%s ", p.Name, p.Group)
+		text += fmt.Sprintf("%s:%s:%t ", p.Name, p.Group, p.Made)
 	}
 	return text, err
 }
 
-// Outdated reports whether a share has come, or changed its group, since the last backup.
+// Outdated reports whether a share has come, has first been served, or has changed its group, since the last backup.
 func (k *Keeper) Outdated() bool {
 	now, err := division(k.opts.Namespace)
 	k.mu.Lock()

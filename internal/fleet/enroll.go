@@ -13,11 +13,11 @@ import (
 // Enrollment is a change to the record of a source, which the group that adopts it has looked at.
 type Enrollment struct {
 	// Item, from which Spec was read, and Share are needed for a new source.
-	Item  []byte
-	Spec  tiers.Spec
-	Share namespace.ShareID
+	Item  []byte            `json:"item"`
+	Spec  tiers.Spec        `json:"spec"`
+	Share namespace.ShareID `json:"share"`
 	// TakeOver is nil to leave that as it is.
-	TakeOver *bool
+	TakeOver *bool `json:"take_over"`
 }
 
 // Enroll puts a source on record, or changes its record. Main does so for all groups, one at a time, so

@@ -35,13 +35,13 @@ const (
 
 // Order is a group's part in a command.
 type Order struct {
-	Verb    Verb
-	Volumes []namespace.VolumeID
+	Verb    Verb                 `json:"verb"`
+	Volumes []namespace.VolumeID `json:"volumes"`
 	// Goal and Afresh are for Survey.
-	Goal   Goal
-	Afresh bool
+	Goal   Goal `json:"goal"`
+	Afresh bool `json:"afresh"`
 	// Successors are for Retire, one for each volume or none.
-	Successors []namespace.Volume
+	Successors []namespace.Volume `json:"successors"`
 }
 
 // Answer is what came of an order in one group.
@@ -51,10 +51,10 @@ type Answer struct {
 	Shares []string `json:"-"`
 	Err    error    `json:"-"`
 
-	Up        []string
-	Clearance report.Clearance
-	Change    report.Change
-	Loss      report.Loss
+	Up        []string         `json:"up"`
+	Clearance report.Clearance `json:"clearance"`
+	Change    report.Change    `json:"change"`
+	Loss      report.Loss      `json:"loss"`
 }
 
 // Ask gives the other groups, if there are any, an order about some volumes.

@@ -18,9 +18,9 @@ type loads = map[namespace.VolumeID]tiers.Load
 
 // entry is what a group last reported.
 type entry struct {
-	Loads loads
+	Loads loads `json:"loads"`
 	// Fresh is set, in a reply, if that was lately.
-	Fresh bool
+	Fresh bool `json:"fresh"`
 	heard time.Time
 }
 

@@ -179,7 +179,7 @@ func (f *Follower) CatchUp(ctx context.Context) error {
 		return ctx.Err()
 	}
 	r, err := f.fetch(ctx)
-	if err != nil {
+	if err != nil || f.hasInForce(r.Revision) {
 		return err
 	}
 	// One volume that cannot be opened must not hold back the tokens or the objectives.
@@ -191,6 +191,12 @@ func (f *Follower) CatchUp(ctx context.Context) error {
 		f.revision = ""
 	}
 	return errors.Join(err, failure)
+}
+
+func (f *Follower) hasInForce(revision string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.revision == revision
 }
 
 // Handle answers main.

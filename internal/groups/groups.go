@@ -44,35 +44,36 @@ type Parts struct {
 
 // message has at most one request. With none, it only asks whether the group is there.
 type message struct {
-	From, To string
+	From string `json:"from"`
+	To   string `json:"to"`
 	// Cluster is empty until the sender knows it.
-	Cluster string
+	Cluster string `json:"cluster"`
 
 	// To main.
-	Fetch  bool              `json:",omitempty"`
-	Report *standing         `json:",omitempty"`
-	Enroll *fleet.Enrollment `json:",omitempty"`
+	Fetch  bool              `json:"fetch,omitempty"`
+	Report *standing         `json:"report,omitempty"`
+	Enroll *fleet.Enrollment `json:"enroll,omitempty"`
 	// From main.
-	Order *fleet.Order `json:",omitempty"`
+	Order *fleet.Order `json:"order,omitempty"`
 }
 
 // standing is what a follower reports.
 type standing struct {
-	Held    []namespace.Share
-	Unknown []namespace.Volume
-	Loads   loads
+	Held    []namespace.Share  `json:"held"`
+	Unknown []namespace.Volume `json:"unknown"`
+	Loads   loads              `json:"loads"`
 }
 
 // reply has what its message asked for.
 type reply struct {
 	// Revision names the records by their content, so that it holds across a restore.
-	Revision string            `json:",omitempty"`
-	Records  *namespace.Common `json:",omitempty"`
-	Board    map[string]entry  `json:",omitempty"`
+	Revision string            `json:"revision,omitempty"`
+	Records  *namespace.Common `json:"records,omitempty"`
+	Board    map[string]entry  `json:"board,omitempty"`
 	// Objection is why main does not take the shares to be the reporter's.
-	Objection string             `json:",omitempty"`
-	Volume    namespace.VolumeID `json:",omitempty"`
-	Answer    fleet.Answer       `json:",omitzero"`
+	Objection string             `json:"objection,omitempty"`
+	Volume    namespace.VolumeID `json:"volume,omitempty"`
+	Answer    fleet.Answer       `json:"answer,omitzero"`
 }
 
 // peer is one end of the calls between groups.

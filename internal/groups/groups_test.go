@@ -24,5 +24,6 @@ func TestGroups(t *testing.T) {
 		"evicts for the sum":              evictsForTheSum,
 		"makes room for another group":    makesRoomForAnotherGroup,
 		"shares bandwidth":                sharesBandwidth,
+		"main needs no share":             mainNeedsNoShare,
 	})
 }

@@ -123,3 +123,20 @@ func refusesAMisplacedShare(s *site) {
 	s.must(os.RemoveAll(s.east.config().Data))
 	s.says(s.east.refusal(s.ctx()), "this store does not have it")
 }
+
+func mainNeedsNoShare(s *site) {
+	// A share of a group that never ran stands in the way only while it is listed.
+	const typo = "- {name: typo, address: 127.0.0.1, ports: {nfs: 1, api: 2}}\nshares:\n- {name: ai, group: typo}\n"
+	s.edit("shares:\n- {name: ai}\n", typo)
+	s.main.start()
+	s.main.stop()
+	s.edit(typo, "shares:\n")
+	s.start()
+	s.apply("objectives: [{name: a, path: /, place_on: [vault], read_speed: 1KB/s}]")
+	s.east.Write("/team/f", "fast", "bytes")
+	s.east.awaitOn("/team/f", "fast vault")
+	if result := s.remove("slow"); !result.Done {
+		s.t.Fatalf("%+v", result)
+	}
+	s.main.sound()
+}

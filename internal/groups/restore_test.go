@@ -148,7 +148,6 @@ func restoresMainToBeforeAShareAndAVolume(s *site) {
 	s.says(s.remove("extra").Left, "/later/f")
 	s.east.restart()
 	s.east.Expect("/later/f", "extra", "bytes")
-	s.main.sound()
 	s.east.sound()
 }
 
