@@ -2,11 +2,13 @@ package api
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/terracefs/terrace/internal/access"
+	"github.com/terracefs/terrace/internal/dashboard"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -28,6 +30,8 @@ type trafficInput struct {
 }
 
 func browserRoutes(api huma.API, b Browser) {
+	plainRoute(api, access.Public, "GET /{$}", http.HandlerFunc(dashboard.Serve))
+	plainRoute(api, access.Public, "GET /dashboard/{file}", http.HandlerFunc(dashboard.Serve))
 	route(api, access.ReadOnly, "GET /v1/entries", "A page of a folder's entries", func(ctx context.Context, in *listInput) (report.Listing, error) {
 		return b.List(ctx, in.Path, in.After, in.Limit)
 	})

@@ -1,0 +1,52 @@
+// The copies that are being made, and who makes them.
+import { h } from "./dom.js";
+import { number, percent, size, some } from "./format.js";
+import { age } from "./health.js";
+import { bar, card, empty, fileLink, paged, search, table, when } from "./parts.js";
+
+const wantJobs = (want) => want("jobs", {}, 2000);
+
+function progress(job) {
+  const done = job.bytes_total > 0 ? job.bytes_done / job.bytes_total : 0;
+  return job.state === "running" ? h("span", { class: "gauge" }, bar(["ours", done]), h("span", { class: "amount" }, percent(done))) : h("span", { class: "note" }, job.state);
+}
+
+const file = ["File", (job) => fileLink(job.path), "path"];
+const route = ["Route", (job) => `${job.from} → ${job.to}`, "tight"];
+const bytes = ["Size", (job) => size(job.bytes_total), "number"];
+const done = ["Progress", progress, "wide"];
+
+const runningFirst = (jobs) => jobs.toSorted((a, b) => (b.state === "running") - (a.state === "running"));
+
+function counts({ backlog, movers }) {
+  const figures = [
+    ["running", backlog.running_jobs], ["queued", backlog.queued_jobs], ["blocked", backlog.blocked],
+    ["scheduled", backlog.scheduled], ["in the backlog", backlog.files], [movers.length === 1 ? "mover" : "movers", movers.length],
+  ];
+  return h("ul", { class: "counts" }, figures.map(([label, n]) => h("li", {}, h("strong", {}, number(n)), ` ${label}`)));
+}
+
+const nothing = () => empty("Nothing is being moved.");
+
+export const movesSummary = ({ status, live, want }) => [
+  counts(status),
+  when(wantJobs(want), live, (jobs) => (jobs.length ? table([file, route, bytes, done], runningFirst(jobs).slice(0, 5)) : nothing())),
+];
+
+export function movesPage({ status, live, want }) {
+  const list = (jobs) => paged([file, route, ["Mover", (job) => job.mover], bytes, done], runningFirst(jobs), {
+    text: (job) => `${job.path} ${job.from} ${job.to} ${job.mover ?? ""} ${job.state}`,
+  });
+  const movers = () => paged([
+    ["Mover", (m) => m.name],
+    ["Host", (m) => m.host],
+    ["Local volumes", (m) => some(m.local_volumes)],
+    ["Running", (m) => number(m.running), "number"],
+    ["Last heard", (m) => `${age(m.last_seen)} ago`, "number"],
+  ], status.movers.toSorted((a, b) => b.running - a.running), { text: (m) => `${m.name} ${m.host} ${m.local_volumes.join(" ")}`, key: "movers", perPage: 10 });
+  return [
+    h("h1", { class: "unseen" }, "Moves"),
+    card("moves", "Moves", search("Path, volume or mover"), counts(status), when(wantJobs(want), live, (jobs) => (jobs.length ? list(jobs) : nothing()))),
+    card("movers", "Movers, busiest first", null, status.movers.length ? movers() : empty("No mover is running.")),
+  ];
+}
