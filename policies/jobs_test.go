@@ -78,8 +78,8 @@ func TestHeartbeatStopsAPointlessCopy(t *testing.T) {
 	h.apply(alsoOnNAS)
 	h.Write("/ai/a", "gpu1", "old")
 	beat := job.Heartbeat{Mover: job.Mover{Name: "hand"}, Jobs: []job.Progress{{ID: h.take().ID, Done: 2}}}
-	if orders, _ := h.Heartbeat(t.Context(), beat); len(orders.Stop) != 0 || h.Jobs()[0].Done != 2 {
-		t.Fatalf("orders %+v, jobs %+v", orders, h.Jobs())
+	if orders, _ := h.Heartbeat(t.Context(), beat); len(orders.Stop) != 0 || h.Jobs(0)[0].Done != 2 {
+		t.Fatalf("orders %+v, jobs %+v", orders, h.Jobs(0))
 	}
 	h.Remove("/ai/a")
 	if orders, _ := h.Heartbeat(t.Context(), beat); len(orders.Stop) != 1 {

@@ -140,22 +140,46 @@ func (q *queue) describe(status *report.Status) {
 	}
 }
 
-// Jobs lists the copies that are being made, and then those that are next.
-func (e *Engine) Jobs() []report.Job {
+// Jobs lists the copies that are being made, and then those that are next: the first limit of them, or with zero all.
+func (e *Engine) Jobs(limit int) []report.Job {
+	first := firstJobs{jobs: []report.Job{}, limit: limit}
 	e.queue.mu.Lock()
-	defer e.queue.mu.Unlock()
-	jobs := []report.Job{}
 	for _, moves := range e.queue.byFile {
 		for _, m := range moves {
 			j := report.Job{Path: report.Path(m.path), To: e.volumeName(m.target), Mover: m.mover, Done: m.done, Total: m.size, State: "queued"}
 			if m.mover != "" {
 				j.From, j.State = e.volumeName(m.source.Volume), "running"
 			}
-			jobs = append(jobs, j)
+			first.add(j)
 		}
 	}
-	slices.SortFunc(jobs, func(a, b report.Job) int {
-		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.Path, b.Path), cmp.Compare(a.To, b.To))
-	})
-	return jobs
+	e.queue.mu.Unlock()
+	first.trim()
+	return first.jobs
+}
+
+// firstJobs picks the first of very many jobs without sorting them all.
+type firstJobs struct {
+	jobs    []report.Job
+	limit   int
+	trimmed bool // then nothing after the last that was kept can matter
+}
+
+func compareJobs(a, b report.Job) int {
+	return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.Path, b.Path), cmp.Compare(a.To, b.To))
+}
+
+func (f *firstJobs) add(j report.Job) {
+	if f.trimmed && compareJobs(j, f.jobs[f.limit-1]) > 0 {
+		return
+	}
+	if f.jobs = append(f.jobs, j); len(f.jobs) == 2*f.limit {
+		f.trim()
+	}
+}
+
+func (f *firstJobs) trim() {
+	if slices.SortFunc(f.jobs, compareJobs); f.limit > 0 && len(f.jobs) > f.limit {
+		f.jobs, f.trimmed = f.jobs[:f.limit], true
+	}
 }

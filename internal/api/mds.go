@@ -29,7 +29,7 @@ type MDS interface {
 	Shares() ([]string, error)
 	Groups() ([]report.Group, error)
 	Files() export.Source
-	Jobs() []report.Job
+	Jobs(limit int) []report.Job
 	Objectives() (report.Objectives, error)
 	Apply(filename string, text []byte) (report.Objectives, error)
 	Plan(ctx context.Context, filename string, text []byte) (report.Plan, error)
@@ -48,6 +48,10 @@ type waitInput struct {
 	PathInput
 	Safe     bool `query:"safe" doc:"Wait for safe, not for aligned"`
 	Patience int  `query:"patience_ms" minimum:"0" maximum:"60000" doc:"How long to wait before answering no"`
+}
+
+type jobsInput struct {
+	Limit int `query:"limit" minimum:"0" doc:"Only the first so many of each group; all if left out"`
 }
 
 type tagInput struct {
@@ -110,8 +114,8 @@ func statusRoutes(api huma.API, mds MDS) {
 	route(api, access.ReadOnly, "GET /v1/shares", "The names of the shares", func(context.Context, *none) ([]string, error) {
 		return mds.Shares()
 	})
-	route(api, access.ReadOnly, "GET /v1/jobs", "The copies that are being made, and the next", func(context.Context, *none) ([]report.Job, error) {
-		return mds.Jobs(), nil
+	route(api, access.ReadOnly, "GET /v1/jobs", "The copies that are being made, and the next", func(_ context.Context, in *jobsInput) ([]report.Job, error) {
+		return mds.Jobs(in.Limit), nil
 	})
 }
 

@@ -191,7 +191,7 @@ func TestLargeCopyShowsProgressAndOutlastsAnOutage(t *testing.T) {
 		s.Write("/ai/large", "gpu1", strings.Repeat("x", size))
 		m := s.startMover("a", 4)
 		time.Sleep(6500 * time.Millisecond)
-		for who, j := range map[string]int64{"the mover": m.Jobs()[0].Done, "the mds": s.engine.Jobs()[0].Done} {
+		for who, j := range map[string]int64{"the mover": m.Jobs()[0].Done, "the mds": s.engine.Jobs(0)[0].Done} {
 			if j < 5*limit || j >= size {
 				t.Errorf("%s says that %d bytes are done", who, j)
 			}
