@@ -4,7 +4,11 @@ import { number, percent, size, some } from "./format.js";
 import { age } from "./health.js";
 import { bar, card, empty, fileLink, paged, search, table, when } from "./parts.js";
 
-const wantJobs = (want) => want("jobs", {}, 2000);
+// A large cluster has hundreds of thousands of jobs in its queues.
+const mostJobs = 500;
+const fewJobs = 7;
+
+const wantJobs = (want, limit) => want("jobs", { limit }, 2000);
 
 function progress(job) {
   const done = job.bytes_total > 0 ? job.bytes_done / job.bytes_total : 0;
@@ -15,8 +19,6 @@ const file = ["File", (job) => fileLink(job.path), "path"];
 const route = ["Route", (job) => `${job.from} → ${job.to}`, "tight"];
 const bytes = ["Size", (job) => size(job.bytes_total), "number"];
 const done = ["Progress", progress, "wide"];
-
-const runningFirst = (jobs) => jobs.toSorted((a, b) => (b.state === "running") - (a.state === "running"));
 
 function counts({ backlog, movers }) {
   const figures = [
@@ -30,13 +32,16 @@ const nothing = () => empty("Nothing is being moved.");
 
 export const movesSummary = ({ status, live, want }) => [
   counts(status),
-  when(wantJobs(want), live, (jobs) => (jobs.length ? table([file, route, bytes, done], runningFirst(jobs).slice(0, 5)) : nothing())),
+  when(wantJobs(want, fewJobs), live, (jobs) => (jobs.length ? table([file, route, bytes, done], jobs.slice(0, fewJobs)) : nothing())),
 ];
 
 export function movesPage({ status, live, want }) {
-  const list = (jobs) => paged([file, route, ["Mover", (job) => job.mover], bytes, done], runningFirst(jobs), {
-    text: (job) => `${job.path} ${job.from} ${job.to} ${job.mover ?? ""} ${job.state}`,
-  });
+  const list = (jobs) => [
+    paged([file, route, ["Mover", (job) => job.mover], bytes, done], jobs, {
+      text: (job) => `${job.path} ${job.from} ${job.to} ${job.mover ?? ""} ${job.state}`,
+    }),
+    jobs.length >= mostJobs && h("p", { class: "note" }, `Only the first ${number(jobs.length)} are listed and searched. Files has the moves of any path.`),
+  ];
   const movers = () => paged([
     ["Mover", (m) => m.name],
     ["Host", (m) => m.host],
@@ -46,7 +51,7 @@ export function movesPage({ status, live, want }) {
   ], status.movers.toSorted((a, b) => b.running - a.running), { text: (m) => `${m.name} ${m.host} ${m.local_volumes.join(" ")}`, key: "movers", perPage: 10 });
   return [
     h("h1", { class: "unseen" }, "Moves"),
-    card("moves", "Moves", search("Path, volume or mover"), counts(status), when(wantJobs(want), live, (jobs) => (jobs.length ? list(jobs) : nothing()))),
+    card("moves", "Moves", search("Path, volume or mover"), counts(status), when(wantJobs(want, mostJobs), live, (jobs) => (jobs.length ? list(jobs) : nothing()))),
     card("movers", "Movers, busiest first", null, status.movers.length ? movers() : empty("No mover is running.")),
   ];
 }
