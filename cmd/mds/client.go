@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 
 	"github.com/terracefs/terrace/internal/access"
@@ -39,7 +40,10 @@ func (a *app) connect() (*api.Client, error) {
 	trust.CAFile = cmp.Or(trust.CAFile, c.API.CAFile)
 	var others []string
 	if address == "" {
-		address, trust.Name, others = c.APIURL(), certs.NameIn(c.API.CertFile), otherServers(c)
+		address, others = c.APIURL(), otherServers(c)
+		if u, err := url.Parse(address); err == nil && len(c.Groups) == 0 { // groups' owners have certificates of their own
+			trust.Name = certs.NameFor(c.API.CertFile, u.Hostname())
+		}
 	}
 	if token == nil {
 		token, err = access.FromFile(c.TokenPath())

@@ -22,10 +22,11 @@ const (
 type Credential struct {
 	path string
 
-	mu sync.Mutex
-	// latest is the last token that was read, and accepted the last that a server took.
-	latest, accepted string
-	readAt           time.Time
+	mu     sync.Mutex
+	latest string
+	readAt time.Time
+	// accepted are the last two tokens that servers have taken. One that is cut off from main knows only the older.
+	accepted [2]string
 }
 
 // Fixed returns a credential that never changes.
@@ -113,16 +114,18 @@ func (c *Credential) read() {
 func (c *Credential) Accepted(token string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.accepted = token
+	if token != c.accepted[0] {
+		c.accepted = [2]string{token, c.accepted[0]}
+	}
 }
 
 // Instead returns a token to try in place of a refused one, or "". That is the file's if it has just changed,
-// and otherwise the last that was accepted: the file may be half written, or newer than what this server knows.
+// and otherwise one that was accepted before: the file may be half written, or newer than what this server knows.
 func (c *Credential) Instead(refused string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.read()
-	for _, token := range []string{c.latest, c.accepted} {
+	for _, token := range []string{c.latest, c.accepted[0], c.accepted[1]} {
 		if token != refused {
 			return token
 		}
@@ -134,7 +137,7 @@ func (c *Credential) Instead(refused string) string {
 func (c *Credential) Renewable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.path != "" && c.accepted != ""
+	return c.path != "" && c.accepted[0] != ""
 }
 
 // Is reports whether a token is this one.

@@ -183,10 +183,10 @@ func (k *Keyring) enforce(r record) error {
 	return err
 }
 
-// keep has a file hold one line. A file that already does is left with the owner and mode that an admin gave it.
+// keep has a file hold one line. Only its owner may read it.
 func keep(path, line string) error {
 	if text, err := os.ReadFile(path); err == nil && string(text) == line+"\n" {
-		return nil
+		return os.Chmod(path, 0o600)
 	}
 	return datadir.WriteFile(path, func(f *os.File) error {
 		_, err := fmt.Fprintln(f, line)

@@ -61,7 +61,7 @@ func ParseRole(text string) (Role, error) {
 			return role, nil
 		}
 	}
-	return "", report.BadInput("%.40q is not a role; write admin, read-only or mover", text)
+	return "", report.BadInput("the role must be admin, read-only or mover") // the text may be a token
 }
 
 // File returns where a data folder has the role's token.

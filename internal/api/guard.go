@@ -33,7 +33,10 @@ func (rt *router) Handle(op *huma.Operation, handler func(huma.Context)) {
 // match returns the route that would answer a request, or nil.
 func (rt *router) match(r *http.Request) *huma.Operation {
 	_, pattern := rt.mux.Handler(r)
-	return rt.routes[pattern]
+	if op, known := rt.routes[pattern]; known || pattern == "" {
+		return op
+	}
+	return &huma.Operation{} // it was put on the mux itself, with no role
 }
 
 // leastRole is the zero Role, which admits nobody, for a route that declares none.

@@ -148,13 +148,15 @@ func (t Trust) Dial(ctx context.Context, dialer *net.Dialer, network, address st
 	return conn, err
 }
 
-// NameIn returns a name that the certificate in a file is good for, or "". It lets a server's own machine
-// reach it by an address, such as loopback, that the certificate does not list.
-func NameIn(certFile string) string {
-	text, _ := os.ReadFile(certFile) // without it, the address must be listed
+// NameFor returns the name to expect of the certificate in a file when its server is called at host, which is
+// "" if it lists that. It lets the server's own machine use an address, such as loopback, that it does not list.
+func NameFor(certFile, host string) string {
+	text, _ := os.ReadFile(certFile) // without it, the host must be listed
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		switch cert, err := x509.ParseCertificate(block.Bytes); {
 		case err != nil: // the key may be in the same file
+		case cert.VerifyHostname(host) == nil:
+			return ""
 		case len(cert.DNSNames) > 0:
 			return strings.Replace(cert.DNSNames[0], "*", "mds", 1)
 		case len(cert.IPAddresses) > 0:
