@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -42,6 +43,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("API", address)
 			env.Setenv("TERRACE_CONFIG", file)
 			env.Setenv("XDG_STATE_HOME", filepath.Join(env.WorkDir, "xdg"))
+			env.Setenv("ESC", "\x1b")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			more, _ := os.ReadFile(filepath.Join(env.WorkDir, "more.yaml"))
 			return os.WriteFile(file, append(fmt.Appendf(nil, testConfig, address), more...), 0o600)
@@ -56,7 +58,10 @@ func TestScripts(t *testing.T) {
 			"exits": exits, "signal": sendSignal, "spoil": spoil,
 			"until":    func(ts *testscript.TestScript, _ bool, args []string) { until(scriptT{t, ts}, args) },
 			"postgres": func(ts *testscript.TestScript, _ bool, args []string) { postgres(scriptT{t, ts}, args) },
-			"write":    func(ts *testscript.TestScript, _ bool, args []string) { write(scriptT{t, ts}, args) },
+			"certificate": func(ts *testscript.TestScript, _ bool, args []string) {
+				testenv.Certificate(scriptT{t, ts}, ts.MkAbs(args[0]), ts.MkAbs(args[1]), 30*24*time.Hour, args[2:]...)
+			},
+			"write": func(ts *testscript.TestScript, _ bool, args []string) { write(scriptT{t, ts}, args) },
 		},
 	})
 }

@@ -174,7 +174,7 @@ func (k *Keyring) enforce(r record) error {
 	k.keys.Store(&keys)
 
 	text, err := json.Marshal(r)
-	if err == nil && r.Revision > 0 {
+	if err == nil {
 		err = keep(filepath.Join(k.dir, recordFile), string(text))
 	}
 	for _, role := range issued {

@@ -9,6 +9,7 @@ import (
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/certs"
+	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -48,16 +49,31 @@ func (s *Server) openTokens() (err error) {
 }
 
 func (s *Server) apiOptions() api.Options {
-	return api.Options{Relay: s.relay, Tokens: tokenAdmin{s.tokens}, History: s.history, Metrics: s.metrics()}
+	return api.Options{Relay: s.relay, Tokens: tokenAdmin{s.tokens, s}, History: s.history, Metrics: s.metrics()}
 }
 
 // tokenAdmin carries out the commands on tokens.
-type tokenAdmin struct{ *access.Keyring }
-
-func (t tokenAdmin) Rotate(_ context.Context, role access.Role, overlap time.Duration) (report.Token, error) {
-	return t.Keyring.Rotate(role, overlap)
+type tokenAdmin struct {
+	*access.Keyring
+	server *Server
 }
 
-func (t tokenAdmin) Revoke(_ context.Context, role access.Role) (report.Token, error) {
-	return t.Keyring.Revoke(role)
+func (t tokenAdmin) Rotate(ctx context.Context, role access.Role, overlap time.Duration) (report.Token, error) {
+	return t.everywhere(ctx, func() (report.Token, error) { return t.Keyring.Rotate(role, overlap) })
+}
+
+func (t tokenAdmin) Revoke(ctx context.Context, role access.Role) (report.Token, error) {
+	return t.everywhere(ctx, func() (report.Token, error) { return t.Keyring.Revoke(role) })
+}
+
+// everywhere makes a change at main, and names the groups that have not taken it.
+func (t tokenAdmin) everywhere(ctx context.Context, change func() (report.Token, error)) (report.Token, error) {
+	if t.server.follower != nil {
+		return report.Token{}, fleet.ErrNotMain
+	}
+	token, err := change()
+	if err == nil {
+		token.Warnings = append(token.Warnings, t.server.spread(ctx)...)
+	}
+	return token, err
 }

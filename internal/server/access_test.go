@@ -46,7 +46,7 @@ func (c *cluster) tokens() map[string]string {
 // admitted says who may use a route, by the role that the manual gives it.
 var admitted = map[string][]string{
 	"public": {"admin", "read-only", "mover", "server", "none", "the bare secret"}, "any": {"admin", "read-only", "mover", "server"},
-	"read-only": {"admin", "read-only", "server"}, "mover": {"admin", "mover"}, "admin": {"admin"}, "server": {"server"},
+	"read-only": {"admin", "read-only", "server"}, "mover": {"admin", "mover", "server"}, "admin": {"admin"}, "server": {"server"},
 }
 
 // documentedRoutes reads the role of each route, such as "GET /v1/status", from the manual's tables.
