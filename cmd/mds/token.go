@@ -63,11 +63,11 @@ func (a *app) rotateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(a, t, func(w io.Writer, t report.Token) {
+			return met(len(t.Warnings) == 0, show(a, t, func(w io.Writer, t report.Token) {
 				fmt.Fprintln(w, t.Token) // alone, so that it can be sent to a file
 				fmt.Fprintf(os.Stderr, "The new token is in %s.token in the mds's data folder.\n", role)
 				printOverlap(os.Stderr, t)
-			})
+			}))
 		}),
 	}
 	cmd.Flags().StringVar(&overlap, "overlap", "24h", "how `long` the earlier token is still accepted; 0 ends it at once")

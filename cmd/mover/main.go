@@ -54,6 +54,8 @@ func run(ctx context.Context, f flags, log *slog.Logger) error {
 		return report.BadInput("say where the mds is, as in --mds http://mds:7049")
 	case f.jobs < 1 || f.jobs > job.MaxBatch:
 		return report.BadInput("--jobs must be from 1 to %d, not %d", job.MaxBatch, f.jobs)
+	case f.listen == "" && f.certFile+f.keyFile != "":
+		return report.BadInput("--cert-file and --key-file are only for --listen; to call an mds by https, --ca-file is enough")
 	case len(f.name) > 255:
 		return report.BadInput("--name is longer than 255 bytes")
 	}

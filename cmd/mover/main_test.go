@@ -1,8 +1,11 @@
 package main
 
 import (
+	"encoding/pem"
 	"fmt"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -31,11 +34,14 @@ func (twoTokens) Identify(token string) access.Role {
 func TestScripts(t *testing.T) {
 	mds := httptest.NewServer(api.Handler(guardOnly{}, nil, api.Options{Tokens: twoTokens{}}))
 	t.Cleanup(mds.Close)
+	secure := httptest.NewTLSServer(mds.Config.Handler)
+	t.Cleanup(secure.Close)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("MDS", mds.URL)
-			return nil
+			env.Setenv("SECURE", secure.URL)
+			return os.WriteFile(filepath.Join(env.WorkDir, "ca.crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {

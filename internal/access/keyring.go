@@ -1,7 +1,9 @@
 package access
 
 import (
+	"cmp"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base32"
@@ -13,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -86,7 +89,7 @@ type Keyring struct {
 // Open reads the tokens, and writes each to its file in the data folder. If servers share the metadata, agree
 // is offered this folder's secret and returns theirs. Otherwise it is nil.
 func Open(dir string, store Store, agree func(offered string) (string, error)) (*Keyring, error) {
-	own, err := datadir.Token(filepath.Join(dir, secretFile))
+	own, err := ownSecret(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -105,6 +108,17 @@ func Open(dir string, store Store, agree func(offered string) (string, error)) (
 		return nil, err
 	}
 	return k, k.Reload()
+}
+
+// ownSecret returns the secret in a data folder, making one if there is none.
+func ownSecret(dir string) (string, error) {
+	path := filepath.Join(dir, secretFile)
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	secret := cmp.Or(strings.TrimSpace(string(text)), rand.Text())
+	return secret, keep(path, secret)
 }
 
 // takeOnSecret first drops the folder's record, which was about the tokens of another secret.

@@ -1,15 +1,13 @@
-// Package datadir looks after the folder that holds the metadata and the token.
+// Package datadir looks after the folder that holds the metadata and the tokens.
 package datadir
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -52,22 +50,6 @@ func makeDir(dir string) error {
 		return err
 	}
 	return kv.SyncFolder(filepath.Dir(dir))
-}
-
-// Token returns the token in a file that only its owner can read, making one if there is none.
-func Token(path string) (string, error) {
-	text, err := os.ReadFile(path)
-	if token := strings.TrimSpace(string(text)); token != "" {
-		return token, os.Chmod(path, 0o600)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
-	}
-	token := rand.Text()
-	return token, WriteFile(path, func(f *os.File) error {
-		_, err := fmt.Fprintln(f, token)
-		return err
-	})
 }
 
 // WriteFile replaces a file, durably and only with all of what fill writes. Its mode is 0600.

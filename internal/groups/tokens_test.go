@@ -13,7 +13,7 @@ import (
 )
 
 func TestAccess(t *testing.T) {
-	each(t, map[string]func(*site){"tokens hold on every group, over TLS": tokensHoldEverywhere})
+	each(t, map[string]func(*site){"tokens hold on every group over TLS": tokensHoldEverywhere})
 }
 
 func tokensHoldEverywhere(s *site) {

@@ -4,7 +4,7 @@
 #
 # Relative paths start at this file. docs/configuration.md describes every key.
 
-data: state                     # metadata and the admin token
+data: state                     # metadata and the tokens
 objectives: objectives.yaml     # where files belong, and how safe they must be
 
 nfs:
