@@ -111,6 +111,21 @@ func use(ctx context.Context, pool *pgxpool.Pool, fn func(context.Context, *pgx.
 	})
 }
 
+// prepare gives up at once on a database that it cannot reach, as that is likely a mistake. It tries again
+// if its connection is ended, which the mds that is taking over does to those it finds busy.
+func (s *Seat) prepare(ctx context.Context) (err error) {
+	const attempts, terminated = 5, "57P01"
+	for range attempts {
+		err = use(ctx, s.writes, s.createSchema)
+		pg, _ := errors.AsType[*pgconn.PgError](err)
+		unreachable := errors.As(err, new(*pgconn.ConnectError)) && (pg == nil || pg.Code != terminated)
+		if err == nil || unreachable || Lasting(err) {
+			break
+		}
+	}
+	return err
+}
+
 func (s *Seat) createSchema(ctx context.Context, conn *pgx.Conn) error {
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('terrace'))`); err != nil {

@@ -114,7 +114,7 @@ func TestStore(t *testing.T) {
 	})
 	for name, test := range map[string]func(*testing.T, *testenv.PostgresServer, string){
 		"lost answers": lostAnswers, "deposed": deposed, "calls": calls, "durability": durability, "damaged log": damagedLog,
-		"reservation": reservation, "groups": groupsApart,
+		"reservation": reservation, "groups": groupsApart, "start cut off": startCutOff,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, pg, pg.NewDatabase(t)) })
 	}

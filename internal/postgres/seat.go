@@ -106,7 +106,7 @@ func Take(ctx context.Context, opts Options) (*Seat, error) {
 		s.writes.Close()
 		return nil, err
 	}
-	if err = use(ctx, s.writes, s.createSchema); err == nil {
+	if err = s.prepare(ctx); err == nil {
 		err = s.await(ctx)
 	}
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/testenv"
 )
@@ -60,6 +62,26 @@ func reservation(t *testing.T, _ *testenv.PostgresServer, url string) {
 		t.Errorf("b has epoch %d after %q, want 3 after the reservation for d", b.Epoch(), b.Before.Holder)
 	}
 	must(t, b.Close())
+}
+
+// startCutOff does to a starting mds what the takeover by another can.
+func startCutOff(t *testing.T, _ *testenv.PostgresServer, url string) {
+	conn, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	_, err = conn.Exec(t.Context(), `SELECT pg_advisory_lock(hashtext('terrace'))`)
+	must(t, err)
+	taken, _ := standBy(t, url, "a")
+	testenv.Eventually(t, "the start to wait for the lock", func() bool {
+		tag, err := conn.Exec(t.Context(), `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+			WHERE datname = current_database() AND wait_event = 'advisory'`)
+		return err == nil && tag.RowsAffected() == 1
+	})
+	must(t, conn.Close(t.Context()))
+	seat := <-taken
+	if seat == nil {
+		t.Fatal("the start failed")
+	}
+	must(t, seat.Close())
 }
 
 // groupsApart has two groups in one database, whose names differ only in what SQL would need quoted.
