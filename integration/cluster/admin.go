@@ -52,6 +52,9 @@ func (c *Cluster) TryMDS(t testing.TB, args ...string) (string, error) {
 	return string(out), nil
 }
 
+// AdminEnv returns the variables, as a shell takes them, with which commands in a guest reach the mds.
+func (c *Cluster) AdminEnv() string { return "TERRACE_API=" + c.API() + " TERRACE_TOKEN=" + c.token }
+
 // Script runs a shell script that calls mds, with more variables, and returns all that it prints.
 func (c *Cluster) Script(t testing.TB, path string, env ...string) (string, error) {
 	t.Helper()

@@ -56,6 +56,7 @@ type Cluster struct {
 	config  string
 	env     []string // of the mds and movers
 	token   string
+	groups  []string         // of the servers that StartOnMachine has started
 	process *testenv.Process // the mds, beside the test
 	job     *lab.Job         // the mds, in its guest
 }
