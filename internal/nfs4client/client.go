@@ -138,11 +138,11 @@ func (c *Client) Unmount(ctx context.Context) (err error) {
 	for _, f := range c.openFiles() {
 		err = errors.Join(err, f.Close(ctx))
 	}
-	c.reportUsage(ctx)
 	// This finds a session that the server still knows, and nothing may start another after it.
 	if lost := c.Do(ctx, new(Compound)); lost != nil {
 		return errors.Join(err, lost)
 	}
+	c.reportUsage(ctx)
 	c.locked(func() { c.stop(ErrUnmounted) })
 	c.tasks.Wait()
 	s := c.Session()

@@ -2,6 +2,7 @@ package nfs4client
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -90,8 +91,11 @@ func (c *Client) reportUsage(ctx context.Context) {
 		for _, n := range some {
 			n.addStats(stats)
 		}
-		if len(stats.ops) > 0 && c.opts.Minor != 1 {
-			_ = c.try(ctx, stats)
+		if len(stats.ops) == 0 || c.opts.Minor == 1 {
+			continue
+		}
+		if err := c.try(ctx, stats); err != nil && !errors.As(err, new(nfs4.Status)) {
+			return // the server is away, and each further call would wait for it
 		}
 	}
 }
