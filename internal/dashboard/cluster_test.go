@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/access"
+	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/memvol"
@@ -87,6 +88,12 @@ func (c *cluster) token(role access.Role) string {
 	text, err := os.ReadFile(role.File(c.data))
 	c.must(err)
 	return strings.TrimSpace(string(text))
+}
+
+func (c *cluster) admin() *api.Client {
+	client, err := api.NewClient(c.APIAddr.String(), c.token(access.Admin))
+	c.must(err)
+	return client
 }
 
 func (c *cluster) apply(objectives ...string) {

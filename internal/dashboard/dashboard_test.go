@@ -9,7 +9,6 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/terracefs/terrace/internal/access"
-	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/nfs4client"
 )
 
@@ -264,9 +263,7 @@ func (s *story) hang(b browser) {
 }
 
 func (s *story) revoked(b browser) {
-	admin, err := api.NewClient(s.APIAddr.String(), s.token(access.Admin))
-	s.must(err)
-	_, err = admin.RotateToken(b.t.Context(), access.ReadOnly, "0s")
+	_, err := s.admin().RotateToken(b.t.Context(), access.ReadOnly, "0s")
 	s.must(err)
 	b.shows("#sign-in", "refused the token")
 	b.wantCount(".tile, #state .ok", 0)

@@ -60,6 +60,23 @@ func thousandHosts(b browser) {
 	b.until(`document.querySelectorAll("#hosts tbody tr").length === 1`)
 	b.follow("#hosts a", "gpu0999")
 	b.shows("#traffic", "Traffic of gpu0999", "Read 4.0 KiB")
+
+	_, err = c.admin().Pause(b.t.Context(), "gpu[0001-0008]", "1h")
+	c.must(err)
+	_, err = c.admin().Drain(b.t.Context(), "gpu0009")
+	c.must(err)
+	_, err = c.admin().Lose(b.t.Context(), "gpu0500", true)
+	c.must(err)
+	b.follow("nav a", "Overview")
+	b.shows("#state .bad", "Volume gpu0500 is lost")
+	b.follow("#attention summary", "more")
+	b.shows("#attention", "mds volume replace gpu0500", "8 volumes are paused", "gpu0006 and 2 more", "gpu0009 is draining")
+	b.look("1000-trouble")
+	b.follow("#attention a", "paused")
+	b.shows("#volumes tbody", "paused until")
+	b.wantCount("#volumes tbody tr", 8)
+	b.goTo("files?path=/ai")
+	b.shows("#entries tbody", "small 4.0 KiB lost", "filling 4.0 MiB at risk gpu0640")
 }
 
 // wantSmall fails if the page has anything for every host.

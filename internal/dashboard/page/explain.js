@@ -1,5 +1,6 @@
 // What `mds where` and `mds explain` say of a file, or of all below a folder.
 import { h } from "./dom.js";
+import { since } from "./feed.js";
 import { clock, count, date, number, size, tierName } from "./format.js";
 import { badge, card, empty, fileLink, paged, table, when } from "./parts.js";
 
@@ -9,9 +10,10 @@ const copyLevels = { current: "ok", stale: "none", unreachable: "bad", damaged: 
 export const stateBadge = (state) => badge(...states[state]);
 
 export function explanation(feed, live) {
+  const old = !feed.every && since(feed.answeredAt) > 30_000; // a folder is explained only once
   const content = feed.value || feed.error || feed.every ? when(feed, live, (x) => [where(x, feed), why(x)])
     : empty("Reading every file's record below this folder. Leave the page to stop.");
-  return h("div", { id: "explanation", class: "halves" }, content);
+  return h("div", { id: "explanation", class: `halves ${old ? "old" : ""}` }, content);
 }
 
 function where(x, feed) {

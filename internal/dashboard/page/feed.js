@@ -7,7 +7,7 @@ const grace = 8000;
 const livePatience = 30_000;
 
 // A clock that is set back must not keep an answer young.
-const since = (time) => Math.abs(Date.now() - time);
+export const since = (time) => Math.abs(Date.now() - time);
 
 // Feed is the latest answer to one request. With an interval, it is asked again for as long as it is wanted.
 class Feed {
@@ -16,7 +16,6 @@ class Feed {
   answeredAt = 0;
   #askedAt = 0;
   #endedAt = 0;
-  #pause = 0;
   #asking = false;
   #stop = new AbortController();
 
@@ -35,7 +34,7 @@ class Feed {
   }
 
   async askIfDue(now, done) {
-    const due = since(this.#endedAt) >= this.#pause || (now && this.every > 0);
+    const due = !this.#askedAt || (this.every > 0 && (now || since(this.#endedAt) >= this.every));
     if (this.#asking || !due || (document.hidden && this.#askedAt)) return; // a tab that nobody sees costs the mds nothing
     [this.#asking, this.#askedAt] = [true, Date.now()];
     const signal = AbortSignal.any([this.#stop.signal, ...(this.every ? [AbortSignal.timeout(livePatience)] : [])]);
@@ -46,8 +45,6 @@ class Feed {
       this.error = error;
     }
     [this.#asking, this.#endedAt] = [false, Date.now()];
-    // An mds that is slow to answer is asked less often.
-    this.#pause = this.every ? this.every + Math.min(since(this.#askedAt), 2000) : Infinity;
     if (!this.#stop.signal.aborted) done(this.error instanceof Refused ? this.error : undefined);
   }
 

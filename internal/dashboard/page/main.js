@@ -39,7 +39,13 @@ function signOut(why) {
 }
 
 function draw() {
-  feeds.during((want) => (hasToken() ? drawPage(want) : drawSignIn()));
+  try {
+    feeds.during((want) => (hasToken() ? drawPage(want) : drawSignIn()));
+  } catch (error) { // what was drawn last must not stay, and pass for the truth
+    drawFrame({ level: "bad", title: "The page has failed" }, "none", null);
+    show(main, h("p", { class: "problem" }, `This page cannot show what the mds has sent (${error.message}). Reload it, or run `, h("code", {}, "mds status"), "."));
+    throw error;
+  }
 }
 
 function drawSignIn() {

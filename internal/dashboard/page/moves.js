@@ -40,7 +40,7 @@ export function movesPage({ status, live, want }) {
     paged([file, route, ["Mover", (job) => job.mover], bytes, done], jobs, {
       text: (job) => `${job.path} ${job.from} ${job.to} ${job.mover ?? ""} ${job.state}`,
     }),
-    jobs.length >= mostJobs && h("p", { class: "note" }, `Only the first ${number(jobs.length)} are listed and searched. Files has the moves of any path.`),
+    jobs.length >= mostJobs && h("p", { class: "note" }, `Only the first ${number(jobs.length)} are listed and searched. For another, open its file.`),
   ];
   const movers = () => paged([
     ["Mover", (m) => m.name],

@@ -48,7 +48,7 @@ function tiles({ status, live }) {
 
 function riskNote({ oldest_at_risk: oldest }, unreachable) {
   if (oldest) return `the oldest for ${age(oldest.since)}`;
-  return unreachable ? "but some copies are out of reach" : "should any one host be lost";
+  return unreachable ? "but some copies are out of reach" : "if any one NVMe host is lost";
 }
 
 const tile = (id, label, level, figure, note) =>
