@@ -45,7 +45,7 @@ type Selector struct {
 
 // ParseSelector reads a selector as a command gives it.
 func ParseSelector(text string) (Selector, error) {
-	if strings.TrimSpace(text) == "" {
+	if text = strings.TrimSpace(text); text == "" {
 		return Selector{}, errors.New("the selector is empty; write a volume, a host, a tier, a label or a host list")
 	}
 	return parseSelector(text)
@@ -79,7 +79,7 @@ func (s *Selector) parseNames() error {
 		return err
 	}
 	if strings.ContainsAny(names[0], ", \t") {
-		return fmt.Errorf("%q is not one selector; write several as a list, as in [nvme, nas]", s.text)
+		return fmt.Errorf("%q is not one selector; write a host list, as in gpu[01,03], or in a file write several as a list, as in [nvme, nas]", s.text)
 	}
 	if names[0] != s.text {
 		s.kind, s.names = byHostList, make(map[string]bool, len(names))

@@ -43,7 +43,10 @@ func TestMistakesInSets(t *testing.T) {
 
 func TestSlurmNodeLists(t *testing.T) {
 	volumes := []Volume{{Name: "a", Host: "gpu01"}, {Name: "b", Host: "gpu03"}, {Name: "c", Host: "big7.lab"}, {Name: "d", Host: "gpu02"}}
-	for text, want := range map[string]string{"gpu[01,03],Big7": "[0 1 2]", "gpu[01-02]": "[0 3]", "gpu01,gpu02": "[0 3]", "gpu01,": "error", "a=b,c": "error"} {
+	for text, want := range map[string]string{
+		"gpu[01,03],Big7": "[0 1 2]", "gpu[01-02]": "[0 3]", "gpu01,gpu02": "[0 3]", "gpu01, gpu02\r\n": "[0 3]", " GPU03 ": "[1]",
+		"gpu01,": "error", "a=b,c": "error", "gpu01,NVMe": "error", "writer,gpu01": "error",
+	} {
 		s, err := ParseNodes(text)
 		got := fmt.Sprint(s.Select(volumes))
 		if err != nil {

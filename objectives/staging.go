@@ -11,12 +11,16 @@ import (
 
 // ParseNodes is ParseSelector, and also reads a job's hosts as Slurm lists them: gpu[01-04],big7.
 func ParseNodes(text string) (Selector, error) {
+	text = afterComma.ReplaceAllString(strings.TrimSpace(text), ",")
 	parts := nodeList.FindAllString(text, -1)
 	if len(parts) < 2 || strings.Join(parts, ",") != text || strings.Contains(text, "=") {
 		return ParseSelector(text)
 	}
 	s := Selector{kind: byHostList, text: strings.ToLower(text), names: map[string]bool{}}
 	for _, part := range parts {
+		if one, _ := parseSelector(part); one.kind != byName && one.kind != byHostList {
+			return Selector{}, fmt.Errorf("%q is not a host or a volume, so it cannot be in a list; give it alone", part)
+		}
 		names, err := hostlist.Expand(strings.ToLower(part))
 		if err == nil && len(s.names)+len(names) > hostlist.Max {
 			err = fmt.Errorf("the list has more than %d hosts", hostlist.Max)
@@ -31,7 +35,10 @@ func ParseNodes(text string) (Selector, error) {
 	return s, nil
 }
 
-var nodeList = regexp.MustCompile(`(?:[^,\[\]\s]|\[[^\]]*\])+`)
+var (
+	nodeList   = regexp.MustCompile(`(?:[^,\[\]\s]|\[[^\]]*\])+`)
+	afterComma = regexp.MustCompile(`,\s+`)
+)
 
 // Staging returns the objective that keeps a path, taken literally, on a selector for one job: one
 // copy or, with every, one on each host.

@@ -77,7 +77,7 @@ func loadFlags(cmd *cobra.Command, o *load.Options) {
 	flags.IntVar(&o.Accelerators, "accelerators", 0, "training: try this number alone, and do not search")
 	flags.IntVar(&o.MaxAccelerators, "max-accelerators", o.MaxAccelerators, "training: where the search ends")
 	flags.Float64Var(&o.StepScale, "step-scale", o.StepScale, "training: make each step this many times as long")
-	flags.DurationVar(&o.Trial, "trial", o.Trial, "training: the compute time of a trial, which has at least 20 steps")
+	flags.Var(durationFlag{&o.Trial}, "trial", "training: the compute time of a trial, which has at least 20 steps")
 	flags.Uint64Var(&o.Seed, "seed", o.Seed, "of the data and the order of reads")
 }
 

@@ -42,7 +42,10 @@ func nfsFlag(cmd *cobra.Command) {
 // dialShare connects to a share, or to a folder in one.
 func (a *app) dialShare(cmd *cobra.Command, folder string, opts client.Options) (*client.Client, error) {
 	flag, _ := cmd.Flags().GetString("nfs")
-	address := cmp.Or(flag, os.Getenv("TERRACE_NFS"))
+	address := strings.TrimRight(strings.TrimPrefix(cmp.Or(flag, os.Getenv("TERRACE_NFS")), "nfs://"), "/")
+	if strings.Contains(address, "/") {
+		return nil, report.BadInput("%q is not the mds's NFS address; write HOST or HOST:PORT, and leave the share to the path", address)
+	}
 	if address == "" {
 		c, err := a.config()
 		if err != nil {

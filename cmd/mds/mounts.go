@@ -15,8 +15,10 @@ import (
 // namespacePath translates a path under a local mount of one of the shares. Any other is taken to
 // be a namespace path already.
 func namespacePath(ctx context.Context, c *api.Client, typed string) (string, error) {
-	if typed == "" {
+	if rest, marked := strings.CutPrefix(typed, inNamespace); rest == "" {
 		return "", report.BadInput("the path is empty")
+	} else if marked {
+		return rest, nil
 	}
 	table, _ := os.ReadFile("/proc/self/mountinfo") // without it, nothing is known to be mounted
 	local, _ := filepath.Abs(typed)

@@ -13,19 +13,7 @@ import (
 	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/shards"
-	"github.com/terracefs/terrace/internal/units"
 )
-
-// sizeFlag is a flag that takes a size such as 4GiB.
-type sizeFlag struct{ bytes *int64 }
-
-func (f sizeFlag) Type() string   { return "size" }
-func (f sizeFlag) String() string { return size(*f.bytes) }
-
-func (f sizeFlag) Set(text string) (err error) {
-	*f.bytes, err = units.Size(text)
-	return err
-}
 
 func (a *app) packCommand() *cobra.Command {
 	opts := shards.Options{ShardSize: 1 << 30}

@@ -12,6 +12,7 @@ import (
 	"github.com/terracefs/terrace/internal/history"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/yamlfile"
 )
 
 // MDS is what admins can ask of the mds. A path starts with its share.
@@ -121,7 +122,11 @@ func statusRoutes(api huma.API, mds MDS) {
 
 func objectiveRoutes(api huma.API, mds MDS) {
 	route(api, access.ReadOnly, "GET /v1/objectives", "The objectives in force", func(context.Context, *none) (report.Objectives, error) {
-		return mds.Objectives()
+		inForce, err := mds.Objectives()
+		if err == nil { // JSON could not carry UTF-16
+			inForce.Text, err = yamlfile.Decode([]byte(inForce.Text))
+		}
+		return inForce, err
 	})
 	route(api, access.Admin, "PUT /v1/objectives", "Replace all objectives", func(_ context.Context, in *applyInput) (report.Objectives, error) {
 		return mds.Apply(in.Filename, in.RawBody)

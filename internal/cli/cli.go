@@ -33,6 +33,8 @@ func Run(root *cobra.Command) int {
 	// Whatever fails before a command begins is a mistake in its flags or arguments.
 	began := false
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(suggestFlag)
+	refuseRepeats(root)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := cmd.ValidateRequiredFlags()
 		began = err == nil

@@ -19,6 +19,7 @@ func (s *Share) readQuota(n *yamlfile.Node) {
 		keys[tier] = func(n *yamlfile.Node) { s.Quota[tiers.Tier(tier)], _ = yamlfile.As(n, parseCapacity) }
 	}
 	before := n.Mistakes()
+	n.FoldKeys()
 	if n.Fields(keys); n.Mistakes() == before && len(s.Quota) == 0 && s.MaxFiles == 0 {
 		n.Failf("is empty; write one such as {nvme: 10TiB, files: 50M}")
 	}

@@ -37,10 +37,14 @@ type S3Key struct {
 // Secret reads the key's secret. No error quotes it.
 func (k S3Key) Secret() (string, error) {
 	data, err := yamlfile.ReadFile(k.SecretFile)
+	var secret string
+	if err == nil {
+		secret, err = yamlfile.Decode(data)
+	}
 	if err != nil {
 		return "", fmt.Errorf("read the secret of the S3 key %q: %w", k.ID, err)
 	}
-	secret := strings.TrimSpace(string(data))
+	secret = strings.TrimSpace(secret)
 	if len(secret) < minSecret || strings.ContainsAny(secret, "\r\n") {
 		return "", fmt.Errorf("%s must hold the secret of the S3 key %q: one line of at least %d characters", k.SecretFile, k.ID, minSecret)
 	}

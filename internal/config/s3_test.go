@@ -26,6 +26,18 @@ func TestS3Mistakes(t *testing.T) {
 	}
 }
 
+func TestS3SecretHoweverItWasSaved(t *testing.T) {
+	k := S3Key{ID: "a", SecretFile: filepath.Join(t.TempDir(), "s")}
+	for _, text := range []string{"12345678\n", "\ufeff12345678\r\n", "\xff\xfe" + strings.Join(strings.Split("12345678\r\n", ""), "\x00") + "\x00"} {
+		if err := os.WriteFile(k.SecretFile, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := k.Secret(); got != "12345678" {
+			t.Errorf("%q: got %q and %v", text, got, err)
+		}
+	}
+}
+
 func TestABadS3SecretIsNotQuoted(t *testing.T) {
 	k := S3Key{ID: "a", SecretFile: filepath.Join(t.TempDir(), "s")}
 	for _, text := range []string{"", "SECRET", "SECRET of\ntwo lines"} {

@@ -16,6 +16,9 @@ func parseStore(text string) (StoreURL, error) {
 	if !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://") {
 		return "", errors.New("expected postgres://USER@HOST:PORT/DATABASE; without this key, the metadata is kept in the data folder")
 	}
+	if !strings.Contains(text, "?") && strings.Count(text, "/") > len("///") { // a database's name ends in no slash
+		text = strings.TrimRight(text, "/")
+	}
 	return StoreURL(text), nil
 }
 

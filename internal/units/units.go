@@ -17,19 +17,24 @@ func Size(text string) (int64, error) {
 	if strings.Contains(text, ",") {
 		return 0, fmt.Errorf("the comma in %q is ambiguous; write a size such as 1500GB or 1.5TB", text)
 	}
-	size, err := humanize.ParseBytes(text)
+	size, err := humanize.ParseBytes(strings.TrimSpace(text))
 	if err != nil || size > math.MaxInt64 {
 		return 0, fmt.Errorf("%q is not a size; write one such as 500GB or 2TiB, below 8EiB", text)
 	}
 	return int64(size), nil
 }
 
-// Rate parses bytes per second, such as 2GB/s.
+var perSecond = regexp.MustCompile(`(?i)^(.*?)(?:\s*/\s*(?:s|sec|second)|ps)$`)
+
+// Rate parses bytes per second, such as 2GB/s or 500 MBps.
 func Rate(text string) (int64, error) {
-	amount, ok := strings.CutSuffix(text, "/s")
-	// Gb/s is how bits are written, and would be read as eight times as much.
-	if rate, err := Size(amount); ok && err == nil && rate > 0 && !strings.HasSuffix(amount, "b") {
-		return rate, nil
+	if m := perSecond.FindStringSubmatch(text); m != nil {
+		if amount := strings.TrimSuffix(m[1], "it"); strings.HasSuffix(amount, "b") {
+			return 0, fmt.Errorf("%q reads as bits; write bytes per second with a capital B, such as 2GB/s, which is 16Gb/s", text)
+		}
+		if rate, err := Size(m[1]); err == nil && rate > 0 {
+			return rate, nil
+		}
 	}
 	return 0, fmt.Errorf("%q is not a speed; write bytes per second, such as 500MB/s or 2GB/s", text)
 }
@@ -46,7 +51,7 @@ func Percent(text string) (int, error) {
 const day = 24 * time.Hour
 
 var (
-	durationTerm  = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*`)
+	durationTerm  = regexp.MustCompile(`^(\d*\.?\d+)[\s\pZ]*([A-Za-z]+)[\s\pZ]*`)
 	durationUnits = map[string]time.Duration{
 		"ms": time.Millisecond,
 		"s":  time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
@@ -59,11 +64,11 @@ var (
 
 // Duration parses 90s, 36h, 30d, 1h30m or 2 weeks. Only 0 needs no unit.
 func Duration(text string) (time.Duration, error) {
-	if text == "0" {
+	if strings.TrimSpace(text) == "0" {
 		return 0, nil
 	}
 	var total float64
-	for rest := text; ; {
+	for rest := strings.TrimSpace(text); ; {
 		m := durationTerm.FindStringSubmatch(rest)
 		if m == nil || durationUnits[strings.ToLower(m[2])] == 0 {
 			return 0, fmt.Errorf("%q is not a duration; write a number with a unit, such as 30s, 10m, 36h or 30d", text)
@@ -85,7 +90,7 @@ func Duration(text string) (time.Duration, error) {
 // Nines parses a count of nines: 6 stands for 99.9999%.
 func Nines(text string) (float64, error) {
 	const most = 30
-	nines, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(text, "nines")), 64)
+	nines, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(strings.ToLower(text), "nines")), 64)
 	if err == nil && nines >= 1 && nines <= most {
 		return nines, nil
 	}

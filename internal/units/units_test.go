@@ -20,16 +20,22 @@ func check[T comparable](t *testing.T, parse func(string) (T, error), good map[s
 }
 
 func TestSize(t *testing.T) {
-	check(t, Size, map[string]int64{"10GB": 1e10, "10 GiB": 10 << 30, "1.5tb": 15e11, "4096": 4096},
+	check(t, Size, map[string]int64{"10GB": 1e10, "10 GiB": 10 << 30, "1.5tb": 15e11, "4096": 4096, " 10\u00a0GiB\r": 10 << 30},
 		"", "1,5TB", "-1GB", "GB", "9EiB", "10 GBs", "1e3")
+}
+
+func TestRate(t *testing.T) {
+	check(t, Rate, map[string]int64{"2GB/s": 2e9, "2 GB / s": 2e9, "2000MB/S": 2e9, "2GBps": 2e9, "1 GiB/sec": 1 << 30, "2G/s": 2e9},
+		"2GB", "16Gb/s", "16Gbps", "16 Gbit/s", "2gb/s", "0/s", "2GB/min", "/s")
 }
 
 func TestDuration(t *testing.T) {
 	check(t, Duration, map[string]time.Duration{
 		"0": 0, "30d": 30 * day, "36h": 36 * time.Hour, "1h 30m": 90 * time.Minute, "1.5 Days": 36 * time.Hour, "2w": 14 * day,
+		".5h": 30 * time.Minute, " 10\u00a0min\r": 10 * time.Minute,
 	}, "", "30", "-5s", "1M", "1h30", "1y", "99999999999999d", "1,5h")
 }
 
 func TestNines(t *testing.T) {
-	check(t, Nines, map[string]float64{"6": 6, "4.5": 4.5, "11 nines": 11}, "0", "0.999999", "99.999", "99.9%", "NaN", "six")
+	check(t, Nines, map[string]float64{"6": 6, "4.5": 4.5, "11 Nines": 11}, "0", "0.999999", "99.999", "99.9%", "NaN", "six")
 }

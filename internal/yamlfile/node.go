@@ -72,9 +72,21 @@ func (n *Node) Fields(keys Keys, required ...string) {
 	}
 }
 
+// FoldKeys puts a mapping's keys in lower case, where they are words that are written in any, as NVMe is.
+func (n *Node) FoldKeys() {
+	lines := map[string]int{}
+	for _, child := range n.children {
+		child.name = strings.ToLower(child.name)
+		if first, repeated := lines[child.name]; repeated && n.kind == mapping {
+			child.Failf("repeats the key on line %d; keep one", first)
+		}
+		lines[child.name] = child.Line
+	}
+}
+
 // failUnknown reports an unknown key, and returns the key that was probably meant.
 func (k Keys) failUnknown(n *Node) string {
-	meant := closest(n.name, slices.Sorted(maps.Keys(k)))
+	meant := Closest(n.name, slices.Sorted(maps.Keys(k)))
 	if meant != "" && k[meant] == nil {
 		n.Failf("unknown key; it resembles %q, which is not supported in this version", meant)
 	} else {

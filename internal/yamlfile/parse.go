@@ -35,7 +35,7 @@ func Parse(name string, data []byte) (*Node, error) {
 		d.failLine(0, "the file is larger than the limit of 1 MiB")
 		return nil, d.problems.Err()
 	}
-	text, err := decode(data)
+	text, err := Decode(data)
 	if err != nil {
 		d.failLine(0, err.Error())
 		return nil, d.problems.Err()

@@ -77,7 +77,7 @@ func (ps Problems) Error() string {
 
 // Suggest words the fix for an unknown word: the option that it resembles, or else the choice.
 func Suggest(word string, options []string) string {
-	if best := closest(word, options); best != "" {
+	if best := Closest(word, options); best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
 	const most = 14
@@ -87,8 +87,8 @@ func Suggest(word string, options []string) string {
 	return "use one of " + strings.Join(options, ", ")
 }
 
-// closest returns the option that word is most likely a slip for, or "".
-func closest(word string, options []string) string {
+// Closest returns the option that word is most likely a slip for, or "".
+func Closest(word string, options []string) string {
 	word = strings.ToLower(word)
 	best, limit := "", min(len(word)/3, 3)+1
 	for _, option := range options {

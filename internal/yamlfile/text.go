@@ -22,8 +22,8 @@ func ReadFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, MaxSize+1))
 }
 
-// decode turns a file, however an editor saved it, into UTF-8 with plain line ends.
-func decode(data []byte) (string, error) {
+// Decode turns a file, however an editor saved it, into UTF-8 with plain line ends.
+func Decode(data []byte) (string, error) {
 	if order, ok := utf16Order(data); ok {
 		var err error
 		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
