@@ -56,7 +56,7 @@ func examineFolders(ctx context.Context, s *nfs3.Session, found *exam.Volume) (n
 	if err != nil {
 		return "", err
 	}
-	found.Top = &exam.Folder{UID: attr.UID, Mode: attr.Mode}
+	found.Top = &exam.Permissions{UID: attr.UID, Mode: attr.Mode}
 	dir, err := s.Lookup(ctx, s.Root, objectsDir)
 	if errors.Is(err, nfs3.ErrNoEnt) {
 		return s.Root, nil
@@ -65,7 +65,7 @@ func examineFolders(ctx context.Context, s *nfs3.Session, found *exam.Volume) (n
 		attr, err = s.GetAttr(ctx, dir)
 	}
 	if err == nil {
-		found.Objects = &exam.Folder{UID: attr.UID, Mode: attr.Mode}
+		found.Objects = &exam.Permissions{UID: attr.UID, Mode: attr.Mode}
 	}
 	return dir, err
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/terracefs/terrace/internal/mountinfo"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -109,14 +111,9 @@ type mountTable []mountPoint
 
 // parseMounts reads the format of /proc/self/mountinfo (proc(5)).
 func parseMounts(text string) mountTable {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	var mounts mountTable
-	for line := range strings.Lines(text) {
-		before, after, _ := strings.Cut(line, " - ")
-		fsType, _, _ := strings.Cut(after, " ")
-		if fields := strings.Split(before, " "); len(fields) > 4 {
-			mounts = append(mounts, mountPoint{unescape.Replace(fields[4]), slices.Contains(localTypes, fsType)})
-		}
+	for _, m := range mountinfo.Parse(text) {
+		mounts = append(mounts, mountPoint{m.Point, slices.Contains(localTypes, m.Type)})
 	}
 	return mounts
 }

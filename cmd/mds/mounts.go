@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/mountinfo"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -42,22 +43,16 @@ func namespacePath(ctx context.Context, c *api.Client, typed string) (string, er
 // exportedPath returns what its server calls a local path on an NFSv4 mount, or "" for any other.
 // The table is in the format of /proc/self/mountinfo (proc(5)).
 func exportedPath(table, local string) (exported string) {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`, `\043`, "#")
 	longest := 0
-	for line := range strings.Lines(table) {
-		before, after, _ := strings.Cut(line, " - ")
-		mount, source := strings.Split(before, " "), strings.Split(after, " ")
-		if len(mount) < 5 || len(source) < 2 {
-			continue
-		}
-		point := strings.TrimSuffix(unescape.Replace(mount[4]), "/")
+	for _, m := range mountinfo.Parse(table) {
+		point := strings.TrimSuffix(m.Point, "/")
 		// Of two mounts in one place, the later covers the earlier.
 		if len(point) < longest || !strings.HasPrefix(local+"/", point+"/") {
 			continue
 		}
 		longest, exported = len(point), ""
-		if _, export, ok := strings.Cut(unescape.Replace(source[1]), ":/"); ok && source[0] == "nfs4" {
-			exported = path.Join("/", export, unescape.Replace(mount[3]), local[len(point):])
+		if _, export, ok := strings.Cut(m.Source, ":/"); ok && m.Type == "nfs4" {
+			exported = path.Join("/", export, m.Root, local[len(point):])
 		}
 	}
 	return exported

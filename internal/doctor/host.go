@@ -51,14 +51,25 @@ func (h Host) Diagnose(ctx context.Context) (report.Diagnosis, error) {
 	run.checkMounts(ctx, mounts)
 	asking.Wait()
 	run.checkTimeouts(mounts, fromMDS)
-	if h.Ask == nil && len(mounts) == 0 && !run.exporting.Load() {
-		run.add(problem(checkMDS, "Nothing could be checked: no mds is known, and this machine has no mount and no volume.",
-			"On the machine of the mds, give --config. On a GPU host, run the lines that `mds init` printed."))
-	}
 	if fromMDS == nil {
+		run.admitGaps(len(mounts) > 0)
 		return run.diagnosis(), nil
 	}
 	return Merge(run.diagnosis(), *fromMDS), nil
+}
+
+// admitGaps names the checks that the mds would have made, and this machine could not.
+func (h *host) admitGaps(mounted bool) {
+	if !h.exporting.Load() {
+		h.skip(noVolume, nil, checkExports, checkSquash, checkFolders)
+	}
+	if !mounted {
+		h.skip(noMount, nil, checkClock, checkMatch, checkNconnect, checkPorts)
+	}
+	if h.Ask == nil && !mounted && !h.exporting.Load() {
+		h.add(problem(checkMDS, "Nothing could be checked: no mds is known, and this machine has no mount and no volume.",
+			"On the machine of the mds, give --config. On a GPU host, run the lines that `mds init` printed."))
+	}
 }
 
 // read returns nothing for a file that cannot be read.
@@ -104,9 +115,6 @@ func (h *host) checkExports(ctx context.Context) {
 		})
 	}
 	looking.Wait()
-	if !h.exporting.Load() && h.Ask == nil {
-		h.skip(noVolume, nil, checkExports, checkSquash, checkFolders)
-	}
 }
 
 const noVolume = "No export of this machine has a volume's marker. The mds writes that once it can."
@@ -115,8 +123,9 @@ const noVolume = "No export of this machine has a volume's marker. The mds write
 func (h *host) volumesIn(dir string) (volumes []string) {
 	const mostEntries = 256
 	marked := func(dir string) bool {
-		_, err := os.Lstat(filepath.Join(h.Root, dir, exam.MarkerName))
-		return err == nil
+		// Another user's marker could have root told to change the owner of any folder.
+		marker, err := exam.Lstat(filepath.Join(h.Root, dir, exam.MarkerName))
+		return err == nil && (marker.UID == 0 || int(marker.UID) == os.Geteuid())
 	}
 	if marked(dir) {
 		return []string{dir}
@@ -159,7 +168,7 @@ func (h *host) judgeOptions(dir string, entries []options) {
 func (h *host) checkFolders(ctx context.Context, dir string) {
 	found, err := within(ctx, func() (exam.Volume, error) { return exam.LocalFolders(h.Root + dir) })
 	if err != nil {
-		h.addSeen(skipped(checkFolders, "The volume would not show its folders."), dir, err)
+		h.addSeen(skipped(checkFolders, hiddenFolders), dir, err)
 		return
 	}
 	h.judgeFolders(dir, dir, found, 0)

@@ -77,6 +77,17 @@ func TestAHostsFiles(t *testing.T) {
 	diagnoseHost(t, sampleHost(t, "/mnt/ai", `/my\040runs`, "16384", "128")).has("warning read-ahead /my runs", "mountpoint -d '/my runs')")
 }
 
+func TestAnotherUsersMarkerIsIgnored(t *testing.T) {
+	host := sampleHost(t, "nvme/terrace-volume", "nvme/mine/terrace-volume")
+	if err := os.Chown(filepath.Join(host.Root, "nvme/mine/terrace-volume.json"), 12345, 12345); err != nil {
+		testenv.Skip(t, "giving a file away needs root")
+	}
+	must(t, os.Symlink("/etc", filepath.Join(host.Root, "nvme/mine/objects")))
+	d := diagnoseHost(t, host)
+	d.has("skipped folders", "marker")
+	d.lacks("problem")
+}
+
 func TestTimeoWithAStandby(t *testing.T) {
 	t.Parallel()
 	host := sampleHost(t)

@@ -6,20 +6,22 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/terracefs/terrace/internal/mountinfo"
 	"github.com/terracefs/terrace/internal/report"
 )
 
+const noMount = "This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host."
+
 func (h *host) checkMounts(ctx context.Context, mounts []mount) {
 	if len(mounts) == 0 {
-		const why = "This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host."
-		h.skip(why, nil, checkMounts, checkPNFS, checkLocalIO, checkReadAhead, checkTimeo)
-		if h.Ask == nil {
-			h.skip(why, nil, checkClock, checkMatch, checkNconnect, checkPorts)
-		}
+		h.skip(noMount, nil, checkMounts, checkPNFS, checkLocalIO, checkReadAhead, checkTimeo)
 		return
 	}
 	// Mounts of one share have one device, and with it one set of options and counters.
-	devices, byDevice, chosen := parseDevices(h.read("/proc/self/mountinfo")), map[string]mount{}, holder(mounts, h.Folder)
+	devices, byDevice, chosen := map[string]string{}, map[string]mount{}, holder(mounts, h.Folder)
+	for _, m := range mountinfo.Parse(h.read("/proc/self/mountinfo")) {
+		devices[m.Point] = m.Device
+	}
 	for _, m := range mounts {
 		if _, known := byDevice[devices[m.dir]]; !known || m.dir == chosen {
 			byDevice[devices[m.dir]] = m

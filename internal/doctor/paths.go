@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,10 +52,14 @@ func (h *host) checkPaths(ctx context.Context, m mount, folder string) {
 		h.add(problem(checkMounts, "A write to the mount hangs.",
 			"Run `mds doctor` on the machine of the mds. If that finds nothing, see that this host can reach the mds and every export."), m.dir)
 		h.skip("The mount hangs.", here, rest...)
-	case err != nil:
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.EROFS):
 		const why = "No probe could be written. Name a folder that this user may write to: mds doctor FOLDER"
 		h.addSeen(skipped(checkMounts, why), m.dir, err)
 		h.skip(why, here, rest...)
+	case err != nil:
+		h.addSeen(problem(checkMounts, "A write to the mount fails.",
+			"See in `mds status` that a volume is up and has room, and in `df` that the share is within its quota."), m.dir, err)
+		h.skip("The mount takes no writes.", here, rest...)
 	default:
 		h.add(ok(checkMounts, "The mount takes writes."), m.dir)
 		h.judgeClock(m.dir, t.ahead)

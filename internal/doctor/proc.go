@@ -1,12 +1,12 @@
 package doctor
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/terracefs/terrace/internal/exam"
+	"github.com/terracefs/terrace/internal/mountinfo"
 )
 
 // mount is one of Terrace's in /proc/self/mountstats.
@@ -38,16 +38,6 @@ func integer(text string) int64 {
 	return n
 }
 
-var escape = regexp.MustCompile(`\\[0-3][0-7][0-7]`)
-
-// unescape undoes the octal escapes that the kernel and exportfs write in paths.
-func unescape(text string) string {
-	return escape.ReplaceAllStringFunc(text, func(code string) string {
-		b, _ := strconv.ParseUint(code[1:], 8, 8)
-		return string([]byte{byte(b)})
-	})
-}
-
 // parseMountStats returns Terrace's mounts, leaving out any that a later one covers. See nfs_show_stats in Linux.
 func parseMountStats(text string) (mounts []mount) {
 	const pnfsWriteEvent = 27 // NFSIOS_PNFS_WRITE, counting from 1
@@ -56,7 +46,7 @@ func parseMountStats(text string) (mounts []mount) {
 		if len(head) < 4 {
 			continue
 		}
-		m := mount{dir: unescape(head[3])}
+		m := mount{dir: mountinfo.Unescape(head[3])}
 		mounts = slices.DeleteFunc(mounts, func(under mount) bool { return under.dir == m.dir })
 		if !strings.Contains(section, "\n\timpl_id:\tname='"+exam.Implementation+"',") {
 			continue
@@ -79,17 +69,6 @@ func parseMountStats(text string) (mounts []mount) {
 	return mounts
 }
 
-// parseDevices returns the MAJOR:MINOR of each mount point in /proc/self/mountinfo.
-func parseDevices(text string) map[string]string {
-	devices := map[string]string{}
-	for line := range strings.Lines(text) {
-		if words := strings.Split(line, " "); len(words) > 4 {
-			devices[unescape(words[4])] = words[2]
-		}
-	}
-	return devices
-}
-
 // parseServedWrites returns the bytes that clients have written, from /proc/net/rpc/nfsd.
 func parseServedWrites(text string) int64 {
 	for line := range strings.Lines(text) {
@@ -107,7 +86,7 @@ func parseExports(text string) map[string][]options {
 	for line := range strings.Lines(text) {
 		if words := strings.Fields(line); len(words) == 2 {
 			_, list, _ := strings.Cut(strings.TrimSuffix(words[1], ")"), "(")
-			dir := unescape(words[0])
+			dir := mountinfo.Unescape(words[0])
 			exports[dir] = append(exports[dir], strings.Split(list, ","))
 		}
 	}

@@ -3,10 +3,8 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
-	"path"
 	"strings"
 	"time"
 
@@ -195,31 +193,6 @@ func (v volume) judgeExport(found exam.Volume) {
 	}
 	v.add(skipped(checkExports, "Only the export's own host can see whether it is async: run `mds doctor` there."), name)
 }
-
-// judgeFolders wants no user but root and the given one to reach the backing files, or to replace their folder.
-func (n *notes) judgeFolders(where, dir string, found exam.Volume, user uint32) {
-	const sticky, othersWrite, othersAny = 0o1000, 0o022, 0o077
-	foreign := func(f *exam.Folder) bool { return f.UID != 0 && f.UID != user }
-	top, objects := found.Top, found.Objects
-	if top == nil {
-		n.add(skipped(checkFolders, "The volume would not show its folders."), where)
-		return
-	}
-	open := objects != nil && (foreign(objects) || objects.Mode&othersAny != 0)
-	if open {
-		word := Quote(path.Join(dir, exam.ObjectsDir))
-		n.addSeen(problem(checkFolders, "Local users can enter the folder of the backing files, and learn the handles and owners that guard them.",
-			fmt.Sprintf("On that host, run: chown %d %s && chmod 700 %[2]s", user, word)), where, describe(objects))
-	}
-	if foreign(top) || top.Mode&othersWrite != 0 && top.Mode&sticky == 0 {
-		n.addSeen(problem(checkFolders, "Local users can rename or replace what is at the top of the volume.",
-			fmt.Sprintf("On that host, run: chown %d %s && chmod +t %[2]s", user, Quote(dir))), where, describe(top))
-	} else if !open {
-		n.add(ok(checkFolders, "Local users cannot reach the backing files."), where)
-	}
-}
-
-func describe(f *exam.Folder) error { return fmt.Errorf("mode %04o, owner %d", f.Mode, f.UID) }
 
 // dir returns the volume's folder, as its own host knows it.
 func (v volume) dir() string {

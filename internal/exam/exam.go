@@ -44,7 +44,7 @@ type Examiner interface {
 // Volume is what an examination found. What is nil was not seen.
 type Volume struct {
 	// Top is the volume's own folder, and Objects the one that holds the backing files.
-	Top, Objects *Folder
+	Top, Objects *Permissions
 	// Ahead is how far its clock is ahead of this machine's.
 	Ahead *time.Duration
 
@@ -65,27 +65,28 @@ func (v Volume) Refused() bool {
 	return v.ReadOnly || v.Squashed != nil && *v.Squashed || len(v.Denied) > 0
 }
 
-// Folder is a folder's owner and permission bits.
-type Folder struct{ UID, Mode uint32 }
+// Permissions are a file's owner and mode.
+type Permissions struct{ UID, Mode uint32 }
 
 // LocalFolders looks at the folders of a volume on this machine.
 func LocalFolders(dir string) (found Volume, err error) {
-	if found.Top, err = statFolder(dir); err != nil {
+	if found.Top, err = Lstat(dir + "/."); err != nil {
 		return found, err
 	}
-	if found.Objects, err = statFolder(filepath.Join(dir, ObjectsDir)); errors.Is(err, fs.ErrNotExist) {
+	if found.Objects, err = Lstat(filepath.Join(dir, ObjectsDir)); errors.Is(err, fs.ErrNotExist) {
 		return found, nil
 	}
 	return found, err
 }
 
-func statFolder(path string) (*Folder, error) {
-	info, err := os.Stat(path)
+// Lstat follows no symlink at the end of the path.
+func Lstat(path string) (*Permissions, error) {
+	info, err := os.Lstat(path)
 	if err != nil {
 		return nil, err
 	}
 	st := info.Sys().(*syscall.Stat_t)
-	return &Folder{UID: st.Uid, Mode: st.Mode & 0o7777}, nil
+	return &Permissions{UID: st.Uid, Mode: st.Mode & 0o7777}, nil
 }
 
 // Ahead compares the time that another machine put on a file with this one's, before and after the call.
