@@ -61,7 +61,7 @@ func (a *app) serveOnce(ctx context.Context, log *slog.Logger, hangup <-chan os.
 		up.Mounts = append(up.Mounts, mountCommand(s.NFSAddr, share.Name))
 	}
 	err = show(a, up, func(w io.Writer, up serving) {
-		fmt.Fprintf(w, "Terrace is serving NFS on %s and its API on %s, with its state in %s.\nTo mount it, as root:\n", up.NFS, up.API, up.Data)
+		fmt.Fprintf(w, "Terrace is serving NFS on %s and its API and dashboard on %s, with its state in %s.\nTo mount it, as root:\n", up.NFS, up.API, up.Data)
 		printAll(w, "  ", up.Mounts)
 	})
 	for err == nil && ctx.Err() == nil {

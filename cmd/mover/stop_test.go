@@ -37,7 +37,7 @@ func TestSIGTERMGivesJobsBack(t *testing.T) {
 	r.Must(err)
 
 	running := func() bool {
-		return slices.ContainsFunc(mds.Jobs(), func(j report.Job) bool { return j.State == "running" })
+		return slices.ContainsFunc(mds.Jobs(0), func(j report.Job) bool { return j.State == "running" })
 	}
 	cmd := exec.Command("mover", "--mds", mds.APIAddr.String(), "--token-file", access.Mover.File(c.Data))
 	cmd.Env = []string{"GORACE=atexit_sleep_ms=0"}

@@ -39,7 +39,7 @@ func TestStoppedMoverGivesBackAGrantThatItNeverGot(t *testing.T) {
 		s.startMover("second", 1)
 		time.Sleep(10 * time.Second) // of a lease of 30
 		if synctest.Wait(); !s.copied("/ai/a") {
-			t.Errorf("the job is still the first mover's: %+v", s.engine.Jobs())
+			t.Errorf("the job is still the first mover's: %+v", s.engine.Jobs(0))
 		}
 	})
 }
