@@ -135,7 +135,7 @@ func outlasts(t *testing.T, g *lab.Guest, share string, fault, afterwards func()
 	start := time.Now()
 	fault()
 	holder.Await(t, "wrote", written()+2)
-	resumed := time.Since(start)
+	resumed := time.Since(start) // with up to two whole rounds of the holder, so it is no measure of the stall
 	afterwards()
 	later := written() + 5
 	g.Run(t, fmt.Sprintf(fioGoesOn, name, dir))
@@ -152,8 +152,8 @@ func outlasts(t *testing.T, g *lab.Guest, share string, fault, afterwards func()
 	latency, gap := fioStalls(t, g, name)
 	t.Logf("files were being made again after %.1f s; fio's longest completion latency was %.1f s, and its longest gap between completions %.1f s",
 		resumed.Seconds(), latency.Seconds(), gap.Seconds())
-	if max(resumed, latency, gap) > longestStall {
-		t.Errorf("programs were held up for more than %v", longestStall)
+	if max(latency, gap) > longestStall {
+		t.Errorf("fio was held up for more than %v", longestStall)
 	}
 }
 
