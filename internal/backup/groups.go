@@ -76,6 +76,9 @@ func (r *restorer) regroup() (err error) {
 	if has, want := r.ns.Group(), r.Config.GroupName(); has != want {
 		return report.BadInput("that is a backup of group %s, not of %s; see --group", has, want)
 	}
+	if err := r.refuseEarlierThanMove(); err != nil {
+		return err
+	}
 	if len(r.Config.Groups) > 0 {
 		gone, err := r.ns.Regroup(Placements(r.Config))
 		if err != nil {
@@ -84,16 +87,19 @@ func (r *restorer) regroup() (err error) {
 		for _, name := range gone {
 			r.notef("share %s is left out, since the configuration gives it to another group", name)
 		}
-		held, err := r.ns.Shares()
-		if err != nil {
-			return err
-		}
-		for _, c := range r.Config.Shares {
-			if !slices.ContainsFunc(held, func(s namespace.Share) bool { return s.Name == c.Name }) {
-				r.notef("share %s is not in the backup, and will be empty", c.Name)
-			}
-		}
 	}
 	r.owns, err = r.ns.Owns()
+	return err
+}
+
+// refuseEarlierThanMove keeps a share from coming back empty while another group's backups have its files.
+func (r *restorer) refuseEarlierThanMove() error {
+	all, err := r.ns.Placements()
+	for _, p := range all {
+		if p.Made && p.Group != r.ns.Group() && slices.ContainsFunc(r.Config.Shares, func(s config.Share) bool { return s.Name == p.Name }) {
+			return report.BadInput("that backup is from before share %s came from group %s; use a later one, or give the share back "+
+				"in the configuration and restore both groups, and main, from before the move", p.Name, p.Group)
+		}
+	}
 	return err
 }

@@ -176,3 +176,25 @@ func drainsARemovedVolumeAfterARestore(s *site) {
 		s.t.Fatalf("the file is on %q", on)
 	}
 }
+
+func restoresAroundAMove(s *site) {
+	s.start()
+	s.east.Write("/team/f", "fast", "bytes")
+	ours, theirs := s.main.save(), s.east.save()
+	s.edit("{name: team, group: east}", "{name: team}")
+	_, err := s.main.restore(ours)
+	s.says(err, "from before share team came from group east")
+	result, err := s.east.restore(theirs)
+	s.must(err)
+	if s.says(result.Notes, "share team is left out"); result.Files+result.SetAside != 0 {
+		s.t.Fatalf("%+v", result)
+	}
+}
+
+func backsUpANewShare(s *site) {
+	s.start()
+	before := s.main.backUp()
+	s.edit("{name: ai}", "{name: ai}\n- {name: later, group: east}")
+	s.main.restart()
+	s.eventually("another backup", func() bool { return s.main.mds.LastBackup().Taken.After(before.Taken) })
+}

@@ -49,10 +49,7 @@ func capacityIsForTheSum(s *site) {
 
 func evictsForTheSum(s *site) {
 	s.edit("tier: nvme", "tier: nvme, capacity: 2000B, high_water: 50%")
-	s.edit("backup: {to: vault}\n", "")
-	s.main.launch()
-	s.east.launch()
-	s.east.awaitUp("fast")
+	s.start()
 	s.apply("objectives: [{name: a, path: /, place_on: [slow]}]")
 	s.main.fill("/ai", 8)
 	s.east.fill("/team", 8)
@@ -66,11 +63,7 @@ func evictsForTheSum(s *site) {
 
 func makesRoomForAnotherGroup(s *site) {
 	s.edit("tier: nvme", "tier: nvme, capacity: 2000B, high_water: 100%")
-	s.edit("backup: {to: vault}\n", "")
-	s.main.launch()
-	s.east.launch()
-	s.east.awaitUp("fast")
-	s.east.awaitUp("slow")
+	s.start()
 	s.apply("objectives: [{name: a, path: /ai, place_on: [slow]}, {name: b, path: /team, place_on: [fast]}]")
 	s.main.fill("/ai", 15)
 	s.eventually("east to count them", func() bool { return s.east.fast().Free == 500 })

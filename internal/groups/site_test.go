@@ -192,14 +192,16 @@ func (g *group) launch() {
 	g.Must(err)
 }
 
-// start also waits for the volumes, and for the backup that a start may owe.
+// start also waits for the volumes, and for the first backup.
 func (g *group) start() {
 	g.T.Helper()
 	g.launch()
 	for _, m := range g.Volumes.All() {
 		g.site.eventually(m.Spec.Name+" to be up", func() bool { return m.Health().Up || m.Health().Lost })
 	}
-	g.site.eventually("a backup", func() bool { return !g.mds.LastBackup().Taken.IsZero() && !g.mds.Outdated() })
+	if g.mds.Target() != nil {
+		g.site.eventually("a backup", func() bool { return !g.mds.LastBackup().Taken.IsZero() })
+	}
 }
 
 func (g *group) stop() {
