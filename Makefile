@@ -27,6 +27,7 @@ package:
 lint:
 	@scripts/install-test-deps lint
 	go vet -tags guest ./...
+	scripts/compat
 	"$(CACHE)/terrace/tools/bin/golangci-lint" run --allow-parallel-runners ./...
 
 # All but the guest tests. Needs no root.
