@@ -56,7 +56,7 @@ func (h *harness) expectSpread(dir, want string) {
 }
 
 func (h *harness) stage(name, dir, on string, every bool) error {
-	_, err := h.Stage(h.t.Context(), report.StageRequest{Name: name, Path: dir, On: on, Every: every, Seconds: 3600})
+	_, err := h.Stage(h.t.Context(), report.StageRequest{Name: name, Path: dir, On: on, Every: every, For: "1h"})
 	return err
 }
 
@@ -149,7 +149,7 @@ func TestAStagingExpires(t *testing.T) {
 	h.Must(h.stage("job", "/ai/a[1]*", "nvme", true))
 	h.sound()
 	h.Expect("/ai/a[1]*", "gpu1 gpu2 nas", "bytes")
-	_, err := h.Stage(t.Context(), report.StageRequest{Name: "job", Path: "/ai/a[1]*", On: "nvme", Every: true, Seconds: 0.01})
+	_, err := h.Stage(t.Context(), report.StageRequest{Name: "job", Path: "/ai/a[1]*", On: "nvme", Every: true, For: "10ms"})
 	h.Must(err)
 	h.eventually("the staging to end", func() bool { return len(h.Stagings()) == 0 })
 }
@@ -181,12 +181,12 @@ func TestBadStagings(t *testing.T) {
 	h.Write("/ai/a", "nas", "bytes")
 	h.apply("objectives: [{name: policy, exclude_from: gpu2}]")
 	for want, req := range map[string]report.StageRequest{
-		"no such file":       {Path: "/ai/b", On: "gpu1", Seconds: 1},
-		"selects no volume":  {Path: "/ai/a", On: "gpu9", Seconds: 1},
-		"only for objective": {Path: "/ai/a", On: "readers", Seconds: 1},
-		"needs a time":       {Path: "/ai/a", On: "gpu1", Seconds: math.NaN()},
-		"not a name":         {Path: "/ai/a", On: "gpu1", Seconds: 1, Name: "a\nb"},
-		`"policy" forbids`:   {Path: "/ai/a", On: "gpu2", Seconds: 1},
+		"no such file":       {Path: "/ai/b", On: "gpu1", For: "1s"},
+		"selects no volume":  {Path: "/ai/a", On: "gpu9", For: "1s"},
+		"only for objective": {Path: "/ai/a", On: "readers", For: "1s"},
+		"needs a time":       {Path: "/ai/a", On: "gpu1", For: "0s"},
+		"not a name":         {Path: "/ai/a", On: "gpu1", For: "1s", Name: "a\nb"},
+		`"policy" forbids`:   {Path: "/ai/a", On: "gpu2", For: "1s"},
 	} {
 		if _, err := h.Stage(t.Context(), req); err == nil || !strings.Contains(err.Error(), want) || len(h.Stagings()) > 0 {
 			t.Errorf("%+v gave %v, want %q", req, err, want)

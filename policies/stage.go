@@ -15,6 +15,7 @@ import (
 	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
+	"github.com/terracefs/terrace/internal/units"
 	"github.com/terracefs/terrace/objectives"
 )
 
@@ -88,6 +89,10 @@ func (s *stagings) noteArrived(r staging, arrived bool) {
 // Stage keeps a path on some volumes for a time. It refuses, and changes nothing, if that cannot be
 // done. Repeating it only sets the time anew.
 func (e *Engine) Stage(ctx context.Context, req report.StageRequest) (report.Staging, error) {
+	length, err := stagingLength(req.For)
+	if err != nil {
+		return report.Staging{}, err
+	}
 	s, err := e.readRequest(ctx, req)
 	if err != nil {
 		return report.Staging{}, err
@@ -104,10 +109,19 @@ func (e *Engine) Stage(ctx context.Context, req report.StageRequest) (report.Sta
 		}
 	}
 	err = e.changeStagings(func(all []staging) []staging {
-		s.Until = time.Now().Add(time.Duration(req.Seconds * float64(time.Second)))
+		s.Until = time.Now().Add(length)
 		return append(slices.DeleteFunc(all, func(o staging) bool { return o.key() == s.key() }), s)
 	})
 	return s.describe(), err
+}
+
+func stagingLength(text string) (time.Duration, error) {
+	const century = 100 * 365 * 24 * time.Hour
+	length, err := units.Duration(text)
+	if err != nil || length <= 0 || length >= century {
+		return 0, report.BadInput("a staging needs a time to end by itself, above 0 and below a century; give one such as 12h, not %q", text)
+	}
+	return length, nil
 }
 
 func (e *Engine) readRequest(ctx context.Context, req report.StageRequest) (staging, error) {
@@ -116,8 +130,6 @@ func (e *Engine) readRequest(ctx context.Context, req report.StageRequest) (stag
 	switch {
 	case len(s.Name) > maxStagingName || !utf8.ValidString(s.Name) || strings.ContainsFunc(s.Name, unicode.IsControl):
 		return s, report.BadInput("%q is not a name for a staging; write one line of at most %d bytes", s.Name, maxStagingName)
-	case !(req.Seconds > 0 && req.Seconds < 100*365*24*60*60):
-		return s, report.BadInput("a staging needs a time to end by itself; give one such as --for 12h")
 	case err != nil:
 		return s, report.InputError{Err: err}
 	case on.IsWriter() || on.IsReaders():

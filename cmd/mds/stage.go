@@ -18,9 +18,9 @@ import (
 )
 
 type stageFlags struct {
-	request       report.StageRequest
-	span, timeout string
-	wait, list    bool
+	request    report.StageRequest
+	timeout    string
+	wait, list bool
 }
 
 func (a *app) stageCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func (a *app) stageCommand() *cobra.Command {
 					return err
 				}
 				return show(a, all, printStagings)
-			case f.list || len(args) == 0 || f.request.On == "" || f.span == "":
+			case f.list || len(args) == 0 || f.request.On == "" || f.request.For == "":
 				return report.BadInput("give a PATH, --on and --for, or else only --list")
 			}
 			return a.stage(cmd.Context(), c, args[0], f)
@@ -46,7 +46,7 @@ func (a *app) stageCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.request.On, "on", "", "a `selector`, such as gpu[01-08] or rack=a")
 	flags.BoolVar(&f.request.Every, "every", false, "a copy on each host, not one spread over them")
-	flags.StringVar(&f.span, "for", "", "the `duration` after which it ends by itself")
+	flags.StringVar(&f.request.For, "for", "", "the `duration` after which it ends by itself")
 	flags.StringVar(&f.request.Name, "name", "", "a `name` to release it by; several paths may share one")
 	flags.BoolVar(&f.wait, "wait", false, "return once it is all there")
 	flags.StringVar(&f.timeout, "timeout", "", "with --wait, give up after this `duration` (default: when the staging ends)")
@@ -55,7 +55,7 @@ func (a *app) stageCommand() *cobra.Command {
 }
 
 func (a *app) stage(ctx context.Context, c *api.Client, name string, f stageFlags) error {
-	span, err := units.Duration(f.span)
+	span, err := units.Duration(f.request.For)
 	if err != nil {
 		return report.BadInput("--for: %w", err)
 	}
@@ -69,7 +69,7 @@ func (a *app) stage(ctx context.Context, c *api.Client, name string, f stageFlag
 	if err != nil {
 		return err
 	}
-	f.request.Path, f.request.Seconds = report.Path(path), span.Seconds()
+	f.request.Path = report.Path(path)
 	staging, err := c.Stage(ctx, f.request)
 	if err == nil && (f.wait || f.timeout != "") {
 		err = awaitStaging(ctx, c, staging.Name, time.Now().Add(min(limit, span)))

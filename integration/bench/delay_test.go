@@ -52,7 +52,7 @@ func TestCopyDelay(t *testing.T) {
 				if err != nil {
 					t.Fatalf("writing %s: %v", way.name, err)
 				}
-				c.Get(t, fmt.Sprint(c.API(), "/v1/wait?safe=true&patience_ms=20000&path=/ai/", i))
+				c.Get(t, fmt.Sprint(c.API(), "/v1/wait?safe=true&timeout=20s&path=/ai/", i))
 				if delays = append(delays, time.Since(began).Round(time.Millisecond)); !c.Where(t, fmt.Sprint("/ai/", i)).Safe {
 					t.Fatalf("%s was not copied", way.name)
 				}

@@ -168,7 +168,7 @@ func TestAFolderIsScannedWhenItIsEntered(t *testing.T) {
 	if rmdir, over := nfs.Remove("old/rmdir"), nfs.Rename("old/new", "old/over"); !errors.Is(rmdir, fs.ErrExist) || !errors.Is(over, fs.ErrExist) {
 		t.Errorf("rmdir: %v; rename over a folder: %v", rmdir, over)
 	}
-	_, err := w.admin.Stage(t.Context(), report.StageRequest{Name: "job", Path: "/ai/old/stage", On: "gpu1", Seconds: 3600})
+	_, err := w.admin.Stage(t.Context(), report.StageRequest{Name: "job", Path: "/ai/old/stage", On: "gpu1", For: "1h"})
 	w.Must(err)
 	if staged, err := w.admin.Staged(t.Context(), "job"); err != nil || staged.Files != 6 {
 		t.Errorf("%+v, %v", staged, err)

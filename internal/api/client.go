@@ -248,7 +248,7 @@ func (c *Client) Where(ctx context.Context, path string) (report.Where, error) {
 // Wait gives a path up to patience, a minute at most, to become aligned or safe.
 func (c *Client) Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error) {
 	return call[report.Wait](ctx, c, request{pattern: "GET /v1/wait", query: url.Values{
-		"path": {path}, "safe": {strconv.FormatBool(safe)}, "patience_ms": {strconv.FormatInt(patience.Milliseconds(), 10)},
+		"path": {path}, "safe": {strconv.FormatBool(safe)}, "timeout": {fmt.Sprint(patience.Milliseconds(), "ms")},
 	}})
 }
 

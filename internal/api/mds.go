@@ -12,6 +12,7 @@ import (
 	"github.com/terracefs/terrace/internal/history"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/units"
 	"github.com/terracefs/terrace/internal/yamlfile"
 )
 
@@ -47,8 +48,8 @@ type PathInput struct {
 
 type waitInput struct {
 	PathInput
-	Safe     bool `query:"safe" doc:"Wait for safe, not for aligned"`
-	Patience int  `query:"patience_ms" minimum:"0" maximum:"60000" doc:"How long to wait before answering no"`
+	Safe    bool   `query:"safe" doc:"Wait for safe, not for aligned"`
+	Timeout string `query:"timeout" default:"0s" doc:"How long to wait before answering no: a duration up to 1m"`
 }
 
 type jobsInput struct {
@@ -147,7 +148,11 @@ func objectiveRoutes(api huma.API, mds MDS) {
 		return mds.Where(ctx, in.Path)
 	})
 	route(api, access.ReadOnly, "GET /v1/wait", "Wait until a path is aligned or safe", func(ctx context.Context, in *waitInput) (report.Wait, error) {
-		return mds.Wait(ctx, in.Path, in.Safe, time.Duration(in.Patience)*time.Millisecond)
+		timeout, err := units.Duration(in.Timeout)
+		if err != nil || timeout > time.Minute {
+			return report.Wait{}, report.BadInput("timeout must be a duration up to 1m, such as 30s, not %q", in.Timeout)
+		}
+		return mds.Wait(ctx, in.Path, in.Safe, timeout)
 	})
 }
 

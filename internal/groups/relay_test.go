@@ -36,7 +36,7 @@ func commandsCoverAllGroups(s *site) {
 			outcome, err := c.Wait(ctx, path, false, time.Minute)
 			s.says(fmt.Sprint(outcome.Met, err), "true <nil>")
 		}
-		_, err = east.Stage(ctx, report.StageRequest{Name: "job", Path: path, On: "vault", Seconds: 3600})
+		_, err = east.Stage(ctx, report.StageRequest{Name: "job", Path: path, On: "vault", For: "1h"})
 		s.must(err)
 	}
 	s.eventually("the staging", func() bool {

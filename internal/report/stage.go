@@ -4,11 +4,11 @@ import "time"
 
 // StageRequest asks that a path be kept on some volumes for a job.
 type StageRequest struct {
-	Name    string  `json:"name,omitempty" doc:"One is made up if it is left out"`
-	Path    string  `json:"path"`
-	On      string  `json:"on" doc:"A selector"`
-	Every   bool    `json:"every,omitempty" doc:"A copy on each host, not one spread over them"`
-	Seconds float64 `json:"seconds" doc:"After so long it ends by itself"`
+	Name  string `json:"name,omitempty" doc:"One is made up if it is left out"`
+	Path  string `json:"path"`
+	On    string `json:"on" doc:"A selector"`
+	Every bool   `json:"every,omitempty" doc:"A copy on each host, not one spread over them"`
+	For   string `json:"for" doc:"A duration such as 12h, after which it ends by itself"`
 }
 
 // Staging is a StageRequest that is in force.

@@ -139,7 +139,7 @@ func TestAPIGuardsAndLimits(t *testing.T) {
 		{"GET", "/v1/objectives", token, "", 200, `"objectives":[]`},
 		{"GET", "/v1/where", token, "", 422, "query.path"},
 		{"GET", "/v1/where?path=/ai/%00", token, "", 400, "not a valid name"},
-		{"GET", "/v1/wait?path=/ai&patience_ms=-1", token, "", 422, "patience_ms"},
+		{"GET", "/v1/wait?path=/ai&timeout=2m", token, "", 400, "timeout"},
 		{"PUT", "/v1/objectives", token, "objectives: 7", 400, "objectives.yaml:1"},
 		{"PUT", "/v1/objectives", token, strings.Repeat("#", 2<<20+1), 413, "too large"},
 		{"POST", "/v1/work/lease", token, `{"mover":{"name":"m","host":"h"},"max":9999,"epoch":0}`, 422, "body.max"},
