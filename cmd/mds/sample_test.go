@@ -51,8 +51,7 @@ func TestEveryFormatOpens(t *testing.T) {
 	for format := 1; format <= kv.Format; format++ {
 		t.Run(fmt.Sprint("bbolt-", format), func(t *testing.T) {
 			t.Parallel()
-			s := unpackSample(t, format, "bbolt")
-			s.verify("a")
+			unpackSample(t, format, "bbolt").verify("a")
 		})
 		t.Run(fmt.Sprint("postgres-", format), func(t *testing.T) {
 			t.Parallel()
@@ -148,7 +147,7 @@ const newerFormat = kv.Format + 1
 func (s *sample) refuses(metadata func() string, args ...string) {
 	s.t.Helper()
 	state := func() string {
-		return metadata() + s.run("sh", "-c", "find state fast store small resting -type f | sort | xargs sha256sum")
+		return metadata() + s.run("sh", "-c", "find state fast store small resting -type f | sort | xargs cksum")
 	}
 	before := state()
 	out, err := s.command("mds", args...).CombinedOutput()
@@ -162,7 +161,7 @@ func (s *sample) refuses(metadata func() string, args ...string) {
 
 func nothingElse() string { return "" }
 
-// upgrade does what a later release would. It returns a snapshot, and leaves the files as a crash at that step does.
+// upgrade raises the format as a later release would, and then crashes. With a checkpoint, it returns a snapshot.
 func (s *sample) upgrade(checkpoint bool) []byte {
 	crashed := false
 	store, err := kv.OpenBolt(datadir.Database(s.path("state")), kv.BoltOptions{Failpoint: func(step string) error {
@@ -209,8 +208,12 @@ func TestNewerFormatInABackupIsRefused(t *testing.T) {
 	s.refuses(nothingElse, "export", "/ai", "out", "--from-backup=newer.gz")
 
 	// An older backup on the volume does not take its place.
-	must(t, os.MkdirAll(s.path("store/objects/fff"), 0o700))
-	s.write("store/objects/fff/ffffffffffffffff", archive.String())
+	backups, err := filepath.Glob(s.path("store/objects/*/8*"))
+	if len(backups) < 2 {
+		t.Fatalf("the sample's backups are %q, %v", backups, err)
+	}
+	newest := slices.MaxFunc(backups, func(a, b string) int { return strings.Compare(filepath.Base(a), filepath.Base(b)) })
+	must(t, os.WriteFile(newest, archive.Bytes(), 0o600))
 	s.refuses(nothingElse, "restore")
 }
 

@@ -73,10 +73,11 @@ func writeSample(t *testing.T) {
 	s.serve()
 	s.run("mds", "tag", "/ai/plain/a", "store=postgres")
 	s.crash(s.mount(), "b")
+	s.sql(url, `UPDATE terrace.seats SET holder = 'mds1 boot/1/1'`) // in place of this machine
 	dump := s.run("pg_dump", "--inserts", "--no-owner", "--schema=terrace", url)
 	s.write("dump.sql", regexp.MustCompile(`(?m)^(\\|--).*\n`).ReplaceAllString(dump, "")) // psql's commands, and comments
 	s.write("terrace.yaml", sampleConfig)
-	s.run("tar", "--format=posix", "--pax-option=delete=atime,delete=ctime", "--owner=0", "--group=0", "--numeric-owner",
+	s.run("tar", "--format=posix", "--sparse", "--pax-option=delete=atime,delete=ctime", "--owner=0", "--group=0", "--numeric-owner",
 		"--exclude=*.migrated-*", "-C", top, "-czf", archive, "bbolt", "postgres")
 }
 

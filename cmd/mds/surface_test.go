@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/demo"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
@@ -27,6 +28,8 @@ func TestSurfaceOfCommands(t *testing.T) {
 		surface.Commands(root),
 		// The other commands print a route's answer.
 		surface.Output[serving](t, "mds serve"),
+		surface.Output[setUp](t, "mds init"),
+		surface.Output[demo.Summary](t, "mds demo"),
 		surface.Output[report.Restore](t, "mds restore"),
 		surface.Output[metastore.Moved](t, "mds migrate"),
 		surface.Output[report.Export](t, "mds export"),
