@@ -57,7 +57,7 @@ func documentedRoutes(t *testing.T) map[string]string {
 	}
 	roles := map[string]string{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z]+) ([^|]+) \\| ([a-z-]+) \\|").FindAllStringSubmatch(string(manual), -1) {
-		for _, path := range regexp.MustCompile("/[^`]+").FindAllString(row[2], -1) {
+		for _, path := range regexp.MustCompile("/[^`]*").FindAllString(row[2], -1) {
 			roles[row[1]+" "+path] = row[3]
 		}
 	}
