@@ -22,9 +22,10 @@ func TestAPollReadsABoundedPartOfWhatIsStuck(t *testing.T) {
 		}
 		return nil
 	}))
-	f, seen := New(Options{Namespace: r.Namespace}), make(map[namespace.ID]bool)
+	f, err := New(Options{Namespace: r.Namespace})
+	r.Must(err)
+	seen := make(map[namespace.ID]bool)
 	for poll := 1; poll <= 3; poll++ {
-		var err error
 		files, err = f.recheck(files, func(ino *namespace.Inode) string {
 			seen[ino.ID] = true
 			return "stuck"
@@ -33,7 +34,7 @@ func TestAPollReadsABoundedPartOfWhatIsStuck(t *testing.T) {
 			t.Fatalf("after poll %d, %d files were read and %d are left", poll, len(seen), len(files))
 		}
 	}
-	files, err := f.recheck(files, func(*namespace.Inode) string { return "" })
+	files, err = f.recheck(files, func(*namespace.Inode) string { return "" })
 	if r.Must(err); len(files) != 0 {
 		t.Errorf("%d files are left", len(files))
 	}
