@@ -10,8 +10,8 @@ import (
 // finds that a newer set has made it needless. Each file gets a new id there, so that its handles go
 // stale as after any deletion. The hidden folder has no parent; its successor is the family.
 
-// ErrStillOpen means that a client has yet to close a file that was deleted.
-var ErrStillOpen = errors.New("a client still has a deleted file of the set open")
+// errStillOpen means that a client has yet to close a file that was deleted.
+var errStillOpen = errors.New("a client still has a deleted file of the set open")
 
 // Awaited reports whether a held file has yet to get its bytes. It gets them when the deleted file
 // is last closed, unless that was being written.
@@ -244,7 +244,7 @@ func (tx *Tx) dropAwaited(dir *Inode, path string) (dropped []string, err error)
 			below, err = tx.dropAwaited(ino, path+"/"+e.Name)
 		case ino.awaited:
 			if old, gone := tx.Inode(ino.successor); gone == nil && old.successor == ino.ID {
-				return nil, fmt.Errorf("%w: %q", ErrStillOpen, path+"/"+e.Name)
+				return nil, fmt.Errorf("%w: %q", errStillOpen, path+"/"+e.Name)
 			}
 			below = []string{path + "/" + e.Name}
 			_, err = tx.discardEntry(dir, e, -1)

@@ -51,7 +51,7 @@ func markers(n *yamlfile.Node) (all []Marker) {
 
 func (o *Objective) checkSets() error {
 	switch {
-	case !o.HasSets():
+	case !o.hasSets():
 	case o.Newest > 0 && o.ExceptNewest > 0:
 		return errors.New("has both newest and except_newest; write two objectives")
 	case slices.ContainsFunc(o.paths, func(g glob) bool { return len(g) < 2 || g[len(g)-1].anyDepth() }):
@@ -63,7 +63,7 @@ func (o *Objective) checkSets() error {
 // nested returns two objectives of which the first has sets inside those of the second, or nil.
 // It may miss a pair whose globs meet only in an unusual name.
 func (s *Set) nested() (inner, outer *Objective) {
-	all, budget := slices.DeleteFunc(slices.Clone(s.all()), func(o *Objective) bool { return !o.HasSets() }), maxComparisons
+	all, budget := slices.DeleteFunc(slices.Clone(s.all()), func(o *Objective) bool { return !o.hasSets() }), maxComparisons
 	for _, inner := range all {
 		for _, g := range inner.paths {
 			example := g.example()
@@ -80,15 +80,15 @@ func (s *Set) nested() (inner, outer *Objective) {
 	return nil, nil
 }
 
-// HasSets reports whether each thing that the objective's paths match is a set.
-func (o *Objective) HasSets() bool { return o.Ranks() || len(o.CompleteWhen) > 0 }
+// hasSets reports whether each thing that the objective's paths match is a set.
+func (o *Objective) hasSets() bool { return o.Ranks() || len(o.CompleteWhen) > 0 }
 
 // Ranks reports whether the objective applies only to the newest sets, or only to the older ones.
 func (o *Objective) Ranks() bool { return o.Newest+o.ExceptNewest > 0 }
 
 // SetOf returns the path of the set that a path is or is in, or "". A share is never a set.
 func (o *Objective) SetOf(path string) string {
-	if !o.HasSets() || !o.Covers(path) {
+	if !o.hasSets() || !o.Covers(path) {
 		return ""
 	}
 	for {
