@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/cluster"
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/cluster"
+	"github.com/terracefs/terrace/integration/internal/lab"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 

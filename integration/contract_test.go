@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/lab"
 )
 
 func TestVolumeContractOnKnfsd(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
-	"github.com/terracefs/terrace/integration/cluster"
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/cluster"
+	"github.com/terracefs/terrace/integration/internal/lab"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/lab"
 )
 
 // The ways in which s3Proxy spoils a request.

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/lab"
 )
 
 const mib = 1 << 20
 
-// extent is a stretch of a file as integration/pattern writes it.
+// extent is a stretch of a file as integration/internal/pattern writes it.
 type extent struct{ seed, length int64 }
 
 // client is a mount with the means to write and verify files on it.
@@ -21,10 +21,10 @@ type client struct {
 	lab *lab.Lab
 }
 
-// pattern returns the command that runs integration/pattern on a file. Verb includes its options.
+// pattern returns the command that runs integration/internal/pattern on a file. Verb includes its options.
 func (c client) pattern(t *testing.T, verb []string, name string, contents []extent) string {
 	t.Helper()
-	words := append([]string{c.lab.BuildForGuests(t, "./integration/pattern")}, verb...)
+	words := append([]string{c.lab.BuildForGuests(t, "./integration/internal/pattern")}, verb...)
 	words = append(words, c.Path(name))
 	for _, e := range contents {
 		words = append(words, fmt.Sprintf("%d:%d", e.seed, e.length))

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/cluster"
+	"github.com/terracefs/terrace/integration/internal/cluster"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/cluster"
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/cluster"
+	"github.com/terracefs/terrace/integration/internal/lab"
 )
 
 // transports lists a guest's RPC connections, each as its protocol and address: "rdma 10.77.0.31".

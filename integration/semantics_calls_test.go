@@ -4,7 +4,7 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/lab"
 )
 
 // roundTrips counts the RPCs that a program waits for with small files on its own host.

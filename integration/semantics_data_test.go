@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/terracefs/terrace/integration/remote"
+	"github.com/terracefs/terrace/integration/internal/remote"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/terracefs/terrace/integration/lab"
-	"github.com/terracefs/terrace/integration/remote"
+	"github.com/terracefs/terrace/integration/internal/lab"
+	"github.com/terracefs/terrace/integration/internal/remote"
 )
 
 // host is a folder on a mount, and a process that makes system calls there.
@@ -25,7 +25,7 @@ type host struct {
 func attach(t *testing.T, c client) host {
 	t.Helper()
 	g := c.Guest
-	g.Start(t, "remoted-"+g.Name, lab.Command(c.lab.BuildForGuests(t, "./integration/remote/remoted"), g.Address)).Await(t, "listening", 1)
+	g.Start(t, "remoted-"+g.Name, lab.Command(c.lab.BuildForGuests(t, "./integration/internal/remote/remoted"), g.Address)).Await(t, "listening", 1)
 	return host{Process: must(remote.Dial(g.Address))(t)}.on(c.Mount)
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/terracefs/terrace/integration/remote"
+	"github.com/terracefs/terrace/integration/internal/remote"
 )
 
 const team = 500

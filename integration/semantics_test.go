@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/terracefs/terrace/integration/cluster"
-	"github.com/terracefs/terrace/integration/lab"
-	"github.com/terracefs/terrace/integration/remote"
+	"github.com/terracefs/terrace/integration/internal/cluster"
+	"github.com/terracefs/terrace/integration/internal/lab"
+	"github.com/terracefs/terrace/integration/internal/remote"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/cluster"
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/cluster"
+	"github.com/terracefs/terrace/integration/internal/lab"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 

@@ -3,7 +3,7 @@ package integration
 import (
 	"testing"
 
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/lab"
 )
 
 // housekeeping is what knfsd may serve besides file data: the mds and movers read volume markers.

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	guests "github.com/terracefs/terrace/integration/cluster"
-	"github.com/terracefs/terrace/integration/lab"
-	"github.com/terracefs/terrace/integration/remote"
+	guests "github.com/terracefs/terrace/integration/internal/cluster"
+	"github.com/terracefs/terrace/integration/internal/lab"
+	"github.com/terracefs/terrace/integration/internal/remote"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 
@@ -30,7 +30,7 @@ func TestCopyDelay(t *testing.T) {
 		g := c.Guest(1)
 		c.Mount(t, g, "/mnt")
 		c.Apply(t, "{name: safe, durability: 6}")
-		g.Start(t, "remoted", lab.Command(c.BuildForGuests(t, "./integration/remote/remoted"), g.Address)).Await(t, "listening", 1)
+		g.Start(t, "remoted", lab.Command(c.BuildForGuests(t, "./integration/internal/remote/remoted"), g.Address)).Await(t, "listening", 1)
 		host, err := remote.Dial(g.Address)
 		if err != nil {
 			t.Fatal(err)

@@ -90,7 +90,9 @@ func Command(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
-func scriptPath(root string) string { return filepath.Join(root, "integration", "lab", "lab") }
+func scriptPath(root string) string {
+	return filepath.Join(root, "integration", "internal", "lab", "lab")
+}
 
 func moduleRoot(t testing.TB) string {
 	t.Helper()

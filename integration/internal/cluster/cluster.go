@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/lab"
 	"github.com/terracefs/terrace/internal/testenv"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/terracefs/terrace/integration/lab"
+	"github.com/terracefs/terrace/integration/internal/lab"
 )
 
 // SecondAddress is the mds's other address, with Options.ManyPaths.

@@ -9,7 +9,7 @@ import (
 	"net"
 	"os"
 
-	"github.com/terracefs/terrace/integration/remote"
+	"github.com/terracefs/terrace/integration/internal/remote"
 )
 
 func main() {
