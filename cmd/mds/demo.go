@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/terracefs/terrace/internal/demo"
+	"github.com/terracefs/terrace/internal/doctor"
 )
 
 // demoPeriod is the time between the checkpoints of a demo that is kept running.
@@ -52,6 +53,7 @@ func (a *app) demo(ctx context.Context, keep bool) error {
 		if err := d.Close(); err != nil {
 			return err
 		}
+		summary.Config, summary.Dashboard = "", ""
 		return show(a, summary, printDemoEnd)
 	}
 	if err = show(a, summary, printDemoKept); err == nil {
@@ -68,6 +70,6 @@ func printDemoEnd(w io.Writer, _ demo.Summary) {
 
 func printDemoKept(w io.Writer, s demo.Summary) {
 	fmt.Fprintf(w, "\nThe job goes on, with a checkpoint every %s. Its dashboard is at\n\n   %s\n\n", demoPeriod, s.Dashboard)
-	fmt.Fprintf(w, "In another terminal, try:\n\n   export TERRACE_CONFIG=%q\n", s.Config)
+	fmt.Fprintf(w, "In another terminal, try:\n\n   export TERRACE_CONFIG=%s\n", doctor.Quote(s.Config))
 	fmt.Fprint(w, "   mds status\n   mds ls -l /ai/run\n   mds explain /ai/run\n\nCtrl-C stops the cluster and removes its folder.\n")
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -55,7 +56,7 @@ func TestStopEndsPollsAndLetsOtherRequestsFinish(t *testing.T) {
 	if got := <-lease + ", " + <-wait; got != "context canceled, context canceled" {
 		t.Errorf("the polls ended with %s", got)
 	}
-	if _, err := unused.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := unused.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the unused connection gave %v", err)
 	}
 	testenv.Eventually(t, "the port to close", func() bool {

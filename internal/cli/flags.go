@@ -19,7 +19,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 	if meant := yamlfile.Closest(unknown.GetSpecifiedName(), names); meant != "" {
-		return fmt.Errorf("%w; did you mean --%s?", err, meant) //nolint:staticcheck // it is a question
+		return fmt.Errorf("%w; did you mean --%s?", err, meant)
 	}
 	return err
 }

@@ -22,8 +22,8 @@ const (
 
 // Summary is where a demo runs, and what it has shown.
 type Summary struct {
-	Config      string   `json:"config"`
-	Dashboard   string   `json:"dashboard"`
+	Config      string   `json:"config,omitempty"`
+	Dashboard   string   `json:"dashboard,omitempty"`
 	Checkpoints []string `json:"checkpoints"`
 	LostHost    string   `json:"lost_host"`
 	Verified    int64    `json:"bytes_verified"`
