@@ -20,6 +20,8 @@ linters:
     forbidigo:
       forbid:
         - {pattern: '^synctest\.Test$', msg: use bubble.Test}
+    misspell:
+      ignore-rules: [exportfs]
     nolintlint:
       require-explanation: true
       require-specific: true

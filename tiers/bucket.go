@@ -305,8 +305,8 @@ func (b *bucket) Remove(ctx context.Context, id uint64) error {
 		return b.wrap(err)
 	}
 	// Uploads first, so that none can complete after the object is deleted.
-	err := b.data.RemoveIncompleteUpload(ctx, b.bucket, b.key(id))
-	if code := s3Code(err); err == nil || code == minio.NoSuchUpload || code == minio.NotImplemented {
+	err := unlessNoUploads(b.data.RemoveIncompleteUpload(ctx, b.bucket, b.key(id)))
+	if err == nil {
 		err = b.data.RemoveObject(ctx, b.bucket, b.key(id), minio.RemoveObjectOptions{})
 	}
 	return b.wrap(classify(err))

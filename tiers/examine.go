@@ -158,7 +158,12 @@ func (p bucketProbe) remove(ctx context.Context) error {
 
 func (p bucketProbe) listUploads(ctx context.Context) error {
 	_, err := p.ListMultipartUploads(ctx, p.bucket, p.key, "", "", "", 1)
-	if s3Code(err) == minio.NotImplemented {
+	return unlessNoUploads(err)
+}
+
+// unlessNoUploads drops the errors by which some services say that there are none.
+func unlessNoUploads(err error) error {
+	if code := s3Code(err); code == minio.NoSuchUpload || code == minio.NotImplemented {
 		return nil
 	}
 	return err
@@ -169,7 +174,7 @@ func (p bucketProbe) abort(ctx context.Context) error {
 	if len(p.found.Denied) > 0 {
 		return nil
 	}
-	if err := p.RemoveIncompleteUpload(ctx, p.bucket, p.key); err != nil && s3Code(err) != minio.NotImplemented {
+	if err := unlessNoUploads(p.RemoveIncompleteUpload(ctx, p.bucket, p.key)); err != nil {
 		return err
 	}
 	id, err := p.NewMultipartUpload(ctx, p.bucket, p.key, minio.PutObjectOptions{})

@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/terracefs/terrace/internal/mountinfo"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/terracefs/terrace/internal/mountinfo"
 )
 
 // localTimeout bounds the look at one folder, since a link can lead onto a dead mount.
