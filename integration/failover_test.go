@@ -56,8 +56,7 @@ func TestFailover(t *testing.T) {
 		second := c.StartOnMachine(t, 2, "main")
 		c.StartOnMachine(t, 5, "east")
 		g := c.Guest(1)
-		// A frozen server's kernel accepts calls, so only a keepalive shows that its address has moved.
-		g.Mount(t, cluster.MainAddress+":/", "/mnt", "timeo=30")
+		g.Mount(t, cluster.MainAddress+":/", "/mnt")
 
 		t.Run("referrals", func(t *testing.T) { checkReferrals(t, c) })
 		t.Run("handover", func(t *testing.T) {
@@ -72,6 +71,7 @@ func TestFailover(t *testing.T) {
 		})
 		t.Run("killed", func(t *testing.T) { outlasts(t, g, "/ai", first.Kill, func() {}) })
 		c.StartOnMachine(t, 3, "main")
+		// A frozen server's kernel accepts calls. Linux may learn of the takeover only by a keepalive, a lease after its last.
 		t.Run("frozen", func(t *testing.T) {
 			outlasts(t, g, "/ai", func() { second.Signal(syscall.SIGSTOP) }, func() {
 				second.Signal(syscall.SIGCONT)
@@ -104,8 +104,8 @@ func checkReferrals(t *testing.T, c *cluster.Cluster) {
 	if got := g.Run(t, "findmnt -no SOURCE /mnt/team"); got != cluster.EastAddress+":/team" {
 		t.Errorf("the share of east is mounted from %q", got)
 	}
-	g.Mount(t, cluster.MainAddress+":/team", "/direct", "timeo=30")
-	g.Mount(t, cluster.EastAddress+":/ai", "/back", "timeo=30")
+	g.Mount(t, cluster.MainAddress+":/team", "/direct")
+	g.Mount(t, cluster.EastAddress+":/ai", "/back")
 	g.Run(t, "cmp /direct/f /mnt/team/f; cmp /back/f /mnt/ai/f; umount /direct /back")
 
 	c.StartLocalMover(t)
