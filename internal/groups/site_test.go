@@ -159,8 +159,8 @@ func (g *group) config() *config.Config {
 
 func (g *group) options(ctx context.Context) server.Options {
 	opts := server.Options{
-		Config: g.config(), Log: rig.Quiet, Context: ctx, ProbeInterval: 50 * time.Millisecond, ProbeTimeout: time.Minute,
-		Timing: policies.Timing{Tick: 25 * time.Millisecond, Settle: time.Millisecond, Backoff: 5 * time.Millisecond}, PeerPatience: g.site.patience,
+		Config: g.config(), Log: rig.Quiet, Context: ctx, ProbeInterval: 200 * time.Millisecond, ProbeTimeout: time.Minute,
+		Timing: policies.Timing{Tick: 100 * time.Millisecond, Settle: time.Millisecond, Backoff: 5 * time.Millisecond}, PeerPatience: g.site.patience,
 	}
 	if g.site.open != nil {
 		opts.Open = func(spec tiers.Spec, marker tiers.Marker) (tiers.Volume, error) {
