@@ -25,7 +25,7 @@ func TestReadme(t *testing.T) {
 				t.Error("doctor has warned")
 			}
 			requireLines(t, s.onHost, `ok +pnfs \(/mnt/ai\)`, `ok +localio`, `ok +host-match`, `ok +read-ahead`, `ok +nconnect`, `ok +clock`,
-				`ok +exports \(/nvme\)`, `ok +folders`, `skipped +.*host-names.*: The mds was not asked`, `skipped +timeo`)
+				`ok +exports \(/nvme\)`, `ok +folders`, `skipped +.*host-names.*: The mds was not asked`)
 			requireLines(t, s.onServer, `ok +volumes \(gpu\[1-2\]\)`, `ok +exports \(gpu\[1-2\]\)`, `ok +root-squash`, `ok +host-names`,
 				`ok +host-match \(gpu\[1-2\]\)`, `ok +clock`, `ok +nconnect`, `skipped +.*pnfs.*no NFSv4 mount`)
 			breakSite(t, s)

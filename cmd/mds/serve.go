@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/terracefs/terrace/internal/cli"
+	"github.com/terracefs/terrace/internal/doctor"
 	"github.com/terracefs/terrace/internal/server"
 )
 
@@ -92,7 +93,7 @@ func mountCommand(addr net.Addr, share string) string {
 	case ip.To4() == nil:
 		host = "[" + host + "]"
 	}
-	options := "vers=4.2"
+	options := doctor.MountOptions
 	if port != "2049" {
 		options += ",port=" + port
 	}

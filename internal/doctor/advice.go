@@ -18,7 +18,6 @@ const (
 const (
 	nconnect         = "nconnect=4"
 	leastReadAheadKB = 4096
-	mostTimeo        = 30
 	mostSkew         = 10 * time.Second
 )
 

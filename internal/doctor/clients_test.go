@@ -27,10 +27,10 @@ type liveMDS struct {
 	boots uint64
 }
 
-func startMDS(t *testing.T, volume string, store config.StoreURL) *liveMDS {
+func startMDS(t *testing.T, volume string) *liveMDS {
 	data := t.TempDir()
 	s, err := server.Start(server.Options{Log: rig.Quiet, Config: &config.Config{
-		Data: data, Store: store, NFS: config.NFS{Listen: "127.0.0.1:0", Lease: time.Hour}, API: config.API{Listen: "127.0.0.1:0"}, RepairAfter: time.Hour,
+		Data: data, NFS: config.NFS{Listen: "127.0.0.1:0", Lease: time.Hour}, API: config.API{Listen: "127.0.0.1:0"}, RepairAfter: time.Hour,
 		Shares:  []config.Share{{Name: "ai", Clients: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}},
 		Volumes: []tiers.Spec{{Name: "gpu1", Host: "gpu1", URL: volume, Tier: tiers.NVMe}},
 	}})
@@ -70,7 +70,7 @@ func (m *liveMDS) diagnose() diagnosis {
 
 func TestHostNames(t *testing.T) {
 	t.Parallel()
-	mds := startMDS(t, t.TempDir(), "")
+	mds := startMDS(t, t.TempDir())
 	d := mds.diagnose()
 	d.has("skipped host-names", "No host has mounted")
 	d.has("problem movers", "mover --mds")
@@ -89,7 +89,7 @@ func TestHostNames(t *testing.T) {
 
 func TestHostMatch(t *testing.T) {
 	t.Parallel()
-	mds := startMDS(t, testenv.GaneshaWith(t, "PrivilegedPort = true;"), "")
+	mds := startMDS(t, testenv.GaneshaWith(t, "PrivilegedPort = true;"))
 	mds.mount("pod-7", "127.0.8.21")
 	d := mds.diagnose()
 	d.has("warning host-match pod-7", "no client: gpu1.", "at 127.0.8.21", "`aliases`")

@@ -34,7 +34,6 @@ const (
 	checkLocalIO   = "localio"
 	checkNconnect  = "nconnect"
 	checkReadAhead = "read-ahead"
-	checkTimeo     = "timeo"
 )
 
 // outcome is a finding before it has a place. Its texts name no host, so that equal ones can be grouped.
@@ -92,7 +91,6 @@ func Merge(parts ...report.Diagnosis) report.Diagnosis {
 	d := report.Diagnosis{Healthy: true, Findings: []report.Finding{}}
 	index := map[outcome]int{}
 	for _, part := range parts {
-		d.Failover = d.Failover || part.Failover
 		for _, f := range part.Findings {
 			key := outcome{f.Check, f.Level, f.Text, f.Fix}
 			if _, known := index[key]; !known {

@@ -50,7 +50,6 @@ func (h Host) Diagnose(ctx context.Context) (report.Diagnosis, error) {
 	run.checkExports(ctx)
 	run.checkMounts(ctx, mounts)
 	asking.Wait()
-	run.checkTimeouts(mounts, fromMDS)
 	if fromMDS == nil {
 		run.admitGaps(len(mounts) > 0)
 		return run.diagnosis(), nil

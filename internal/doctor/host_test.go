@@ -11,7 +11,6 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/doctor"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
@@ -39,7 +38,7 @@ func TestWhatWasNotCheckedIsNotOK(t *testing.T) {
 	for _, finding := range []string{"exports /nvme", "root-squash /nvme", "nconnect /mnt/ai", "read-ahead /mnt/ai", "ports /mnt/ai"} {
 		d.has("ok " + finding)
 	}
-	for why, checks := range map[string]string{"mds doctor FOLDER": "mounts pnfs localio host-match clock", "was not asked": "volumes s3 host-names movers", "standby": "timeo"} {
+	for why, checks := range map[string]string{"mds doctor FOLDER": "mounts pnfs localio host-match clock", "was not asked": "volumes s3 host-names movers"} {
 		for check := range strings.FieldsSeq(checks) {
 			d.has("skipped "+check, why)
 			d.lacks("ok " + check)
@@ -86,18 +85,6 @@ func TestAnotherUsersMarkerIsIgnored(t *testing.T) {
 	d := diagnoseHost(t, host)
 	d.has("skipped folders", "marker")
 	d.lacks("problem")
-}
-
-func TestTimeoWithAStandby(t *testing.T) {
-	t.Parallel()
-	host := sampleHost(t)
-	host.Ask = startMDS(t, t.TempDir(), "").ask
-	diagnoseHost(t, host).has("ok timeo /mnt/ai", "no standby")
-
-	host.Ask = startMDS(t, t.TempDir(), config.StoreURL(testenv.Postgres(t).URL("postgres"))).ask
-	diagnoseHost(t, host).has("warning timeo /mnt/ai", "grace period", "Add timeo=30")
-	host.Root = sampleHost(t, "timeo=600", "timeo=30").Root
-	diagnoseHost(t, host).has("ok timeo /mnt/ai")
 }
 
 func TestAFrozenMDS(t *testing.T) {

@@ -7,14 +7,13 @@ import (
 	"sync"
 
 	"github.com/terracefs/terrace/internal/mountinfo"
-	"github.com/terracefs/terrace/internal/report"
 )
 
 const noMount = "This machine has no NFSv4 mount of Terrace. Run `mds doctor` on a GPU host."
 
 func (h *host) checkMounts(ctx context.Context, mounts []mount) {
 	if len(mounts) == 0 {
-		h.skip(noMount, nil, checkMounts, checkPNFS, checkLocalIO, checkReadAhead, checkTimeo)
+		h.skip(noMount, nil, checkMounts, checkPNFS, checkLocalIO, checkReadAhead)
 		return
 	}
 	// Mounts of one share have one device, and with it one set of options and counters.
@@ -51,21 +50,5 @@ func (h *host) checkReadAhead(m mount, device string) {
 			"Run: "+now+"; "+later), m.dir, fmt.Errorf("%s KiB", text))
 	default:
 		h.add(ok(checkReadAhead, fmt.Sprintf("The read-ahead is at least %d KiB.", leastReadAheadKB)), m.dir)
-	}
-}
-
-func (h *host) checkTimeouts(mounts []mount, fromMDS *report.Diagnosis) {
-	for _, m := range mounts {
-		switch {
-		case m.options.number("timeo") <= mostTimeo:
-			h.add(ok(checkTimeo, "The mount notices a failover in time."), m.dir)
-		case fromMDS == nil:
-			h.add(skipped(checkTimeo, fmt.Sprintf("Only the mds knows whether it has a standby. If so, mount with timeo=%d.", mostTimeo)), m.dir)
-		case fromMDS.Failover:
-			h.add(warning(checkTimeo, "If the mds freezes, the mount may hear of the standby only after the grace period, and lose its opens and locks.",
-				remountWith(fmt.Sprintf("Add timeo=%d to", mostTimeo))), m.dir)
-		default:
-			h.add(ok(checkTimeo, "The mds has no standby, so any timeo will do."), m.dir)
-		}
 	}
 }

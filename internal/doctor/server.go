@@ -31,8 +31,6 @@ type Server struct {
 	Owners  tiers.OwnerRange
 	// Group names the probes, since the servers of several groups may examine a volume at once.
 	Group string
-	// Failover says that a standby can take over.
-	Failover bool
 	// Patience bounds a diagnosis, and half of it one volume's part. It is 20 s if zero.
 	Patience time.Duration
 
@@ -74,7 +72,6 @@ func (s *Server) diagnose() report.Diagnosis {
 	}
 	checkClients(n, s.Clients(), volumes)
 	d := n.diagnosis()
-	d.Failover = s.Failover
 	return d
 }
 

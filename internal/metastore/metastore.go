@@ -115,8 +115,8 @@ func (s *Shared) Close() error {
 	return errors.Join(err, s.witness.note(s.Seat.Committed()))
 }
 
-// leaseOf leaves the other half of the clients' lease for them to find the new owner.
-func leaseOf(c *config.Config) time.Duration { return max(c.NFS.Lease/2, time.Second) }
+// leaseOf is short, since the client of a frozen owner may need a whole lease of its own to find the new one.
+func leaseOf(c *config.Config) time.Duration { return max(c.NFS.Lease/3, time.Second) }
 
 // holderName names a data folder on a running machine. Its lock shows that any other mds of that name is dead.
 func holderName(dir string) (string, error) {

@@ -11,7 +11,6 @@ const (
 // Diagnosis is what `mds doctor` has found.
 type Diagnosis struct {
 	Healthy  bool      `json:"healthy" doc:"No finding is a problem"`
-	Failover bool      `json:"failover,omitempty" doc:"A standby can take the place of the mds"`
 	Findings []Finding `json:"findings"`
 }
 

@@ -10,7 +10,7 @@ import (
 func (s *Server) newDoctor() *doctor.Server {
 	return &doctor.Server{
 		Volumes: s.Volumes.All, Clients: s.NFS.Clients, Status: s.Status, Owners: s.owners(),
-		Group: s.config.GroupName(), Failover: s.config.Store != "",
+		Group: s.config.GroupName(),
 	}
 }
 
