@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime/debug"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -17,18 +18,30 @@ import (
 const (
 	// The file must never outgrow its mapping: to map it anew, bbolt waits until nobody reads, and
 	// the base always does. Each start leaves room for it to double.
-	minMapSize = 128 << 30
+	usualMapSize, leastMapSize = 128 << 30, 1 << 30
 	// Most keys rise, so pages that are nearly full seldom split again.
 	fillPercent = 0.9
 )
 
 var positionKey = []byte("log") // a bucket, and its one key
 
+// openDatabase settles for a smaller mapping where addresses are scarce, as under `ulimit -v`.
 func openDatabase(path string, sync bool) (*bbolt.DB, error) {
-	mapSize := int64(minMapSize)
+	least := int64(leastMapSize)
 	if info, err := os.Stat(path); err == nil {
-		mapSize = max(mapSize, 2*info.Size())
+		least = max(least, 2*info.Size())
 	}
+	for mapSize := max(usualMapSize, least); ; mapSize = max(mapSize/4, least) {
+		db, err := openMapped(path, sync, mapSize)
+		if !errors.Is(err, syscall.ENOMEM) {
+			return db, err
+		} else if mapSize == least {
+			return nil, fmt.Errorf("cannot map %d MiB of it; raise `ulimit -v`: %w", least>>20, err)
+		}
+	}
+}
+
+func openMapped(path string, sync bool, mapSize int64) (*bbolt.DB, error) {
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
 		Timeout:         time.Millisecond,
 		InitialMmapSize: int(mapSize),
