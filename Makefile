@@ -54,10 +54,12 @@ bench:
 	PATH="$$PATH:$(CACHE)/terrace/rclone/bin" go test ./integration/bench -run '^$$' -bench '$(ROWS)' \
 		-benchtime 1x -timeout 0 -rounds '$(ROUNDS)' -mib '$(MIB)' -files '$(FILES)' -small '$(SMALL)'
 
-# First the tests that have a long form, and then a search for rare failures.
+# First the tests that have a long form, then a search for leaks, and then one for rare failures.
 soak:
 	@scripts/install-test-deps
 	@scripts/install-test-deps long
-	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 -timeout 60m -run 'OnPostgres|^TestAdopt$$' ./integration ./integration/sim
+	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 -timeout 60m -run 'OnPostgres|^Test(Adopt|Readme)$$' ./integration ./integration/sim
 	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 ./internal/kv ./internal/postgres
+	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 -timeout 60m ./packaging
+	go test $(AS_ROOT) -count=1 -timeout 0 -v ./integration/soak -soak '$(SOAK_SECONDS)s'
 	@scripts/soak '$(SOAK_SECONDS)'
