@@ -53,7 +53,7 @@ func (d *Directory) Others(ctx context.Context) (map[string]job.Coordinator, err
 	if err != nil {
 		return nil, err
 	}
-	groups = slices.DeleteFunc(groups, func(g report.Group) bool { return g.Here })
+	groups = slices.DeleteFunc(groups, func(g report.Group) bool { return g.Here || g.API == "" })
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	clients := make(map[string]*Client)

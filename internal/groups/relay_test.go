@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ import (
 func TestAnyServerAnswers(t *testing.T) {
 	each(t, map[string]func(*site){
 		"commands":           commandsCoverAllGroups,
+		"unlisted group":     namesAGroupThatItCannotAsk,
 		"one mover":          oneMoverWorksForAll,
 		"the mds's own desk": func(s *site) { s.start(); s.bypassesBothServers() },
 	})
@@ -70,6 +72,17 @@ func commandsCoverAllGroups(s *site) {
 	s.says(err, "group main does not answer")
 	check, err = either.Check(ctx)
 	s.says(fmt.Sprint(check.Sound, check.Faults, err), "false [not checked: group main")
+}
+
+func namesAGroupThatItCannotAsk(s *site) {
+	s.start()
+	s.main.stop()
+	s.edit("shares:\n", "- {name: west, address: 127.0.78.1}\nshares:\n- {name: new, group: west}\n")
+	s.main.launch()
+	s.eventually("east to own up to west", func() bool {
+		check, err := s.east.client.Check(s.ctx())
+		return err == nil && !check.Sound && strings.Contains(fmt.Sprint(check.Faults), "group west is not in this server's configuration")
+	})
 }
 
 func oneMoverWorksForAll(s *site) {

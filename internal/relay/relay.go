@@ -103,6 +103,10 @@ func (rl Relay) pass(w http.ResponseWriter, r *http.Request, to report.Group) {
 		refuse(w, http.StatusBadGateway, fmt.Errorf("the address of group %s leads to another group's mds; give all the same configuration", to.Name))
 		return
 	}
+	if to.API == "" {
+		refuse(w, http.StatusServiceUnavailable, fmt.Errorf("group %s is not in this server's configuration; restart it with one that has every group", to.Name))
+		return
+	}
 	target, err := url.Parse(to.API)
 	if err != nil {
 		refuse(w, http.StatusInternalServerError, err)

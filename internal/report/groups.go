@@ -5,7 +5,7 @@ import "slices"
 // Group is some shares that one mds serves at a time.
 type Group struct {
 	Name   string  `json:"name"`
-	API    string  `json:"api" doc:"The URL of its owner"`
+	API    string  `json:"api" doc:"The URL of its owner; empty if this server's configuration lacks the group"`
 	Here   bool    `json:"here" doc:"It is the one that answered"`
 	Shares []Share `json:"shares"`
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/relay"
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/namespace"
 )
 
 // Groups lists the groups, main first. Without any in the configuration, main has every share.
@@ -34,7 +35,26 @@ func (s *Server) Groups() ([]report.Group, error) {
 			}
 		}
 	}
-	return groups, nil
+	if s.leader == nil && s.follower == nil {
+		return groups, nil
+	}
+	placed, err := s.Namespace.Placements()
+	return withUnlisted(groups, placed), err
+}
+
+// withUnlisted adds the groups that have a share on record and are not in this server's configuration. They
+// have no address, so nothing passes for the whole truth without them.
+func withUnlisted(groups []report.Group, placed []namespace.Placement) []report.Group {
+	for _, p := range placed {
+		i := slices.IndexFunc(groups, func(g report.Group) bool { return g.Name == p.Group })
+		if i < 0 {
+			i, groups = len(groups), append(groups, report.Group{Name: p.Group})
+		}
+		if groups[i].API == "" {
+			groups[i].Shares = append(groups[i].Shares, report.Share{Name: p.Name, ID: uint16(p.ID)})
+		}
+	}
+	return groups
 }
 
 // relay lets the API answer for every group.
