@@ -141,19 +141,6 @@ func assignShares(w kv.Writer, wanted []Placement, force bool) (err error) {
 	return nil
 }
 
-// PlaceShare records that a share has been moved to a group.
-func (ns *Namespace) PlaceShare(name, group string) error {
-	return ns.store.Update(func(w kv.Writer) error {
-		p, placed := placementOf(readPlacements(w), name)
-		if !placed {
-			return fmt.Errorf("share %q: %w", name, ErrNotFound)
-		}
-		p.Group, p.Made = group, true
-		putPlacement(w, p)
-		return nil
-	})
-}
-
 // ConfirmShares records, in main, that a group holds some shares. That includes any which a restore has made main forget.
 func (ns *Namespace) ConfirmShares(group string, held []Share) error {
 	return ns.store.Update(func(w kv.Writer) error {

@@ -1,6 +1,8 @@
 package kv
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"hash"
@@ -52,7 +54,7 @@ func (d *Digest) Verify(other *Digest) error {
 func CopyToBolt(path string, from Store) (rows int64, err error) {
 	sent, stored := NewDigest(), NewDigest()
 	err = WithBolt(path, func(to *Bolt) error {
-		return from.View(func(r Reader) error { return copyRows(to, r, sent) })
+		return from.View(func(r Reader) error { return WriteRows(context.Background(), to, sent.tee(Rows(r))) })
 	})
 	if err != nil {
 		return 0, err
@@ -77,12 +79,23 @@ func WithBolt(path string, fn func(*Bolt) error) error {
 	return errors.Join(fn(b), b.Close())
 }
 
-func copyRows(to Store, from Reader, sent *Digest) error {
+// tee adds rows to the digest as they pass.
+func (d *Digest) tee(rows iter.Seq[Row]) iter.Seq[Row] {
+	return func(yield func(Row) bool) {
+		for row := range rows {
+			if d.Add(row); !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+// WriteRows makes any number of changes, in order and in many transactions.
+func WriteRows(ctx context.Context, to Store, changes iter.Seq[Row]) error {
 	batch := record(nil).reset()
-	for row := range Rows(from) {
-		sent.Add(row)
+	for row := range changes {
 		if batch = batch.add(row.Table, row.Key, row.Value); len(batch) > logLimit/4 {
-			if err := to.Update(batch.replay); err != nil {
+			if err := cmp.Or(to.Update(batch.replay), ctx.Err()); err != nil {
 				return err
 			}
 			batch = batch.reset()

@@ -51,8 +51,8 @@ func OpenShared(ctx context.Context, c *config.Config, opts kv.RemoteOptions, lo
 	if err != nil {
 		return nil, err
 	}
-	if w.seen == 0 && exists(datadir.Database(c.Data)) {
-		return nil, fmt.Errorf("%s holds metadata, and `store` names PostgreSQL; run `mds migrate postgres` first", c.Data)
+	if err := w.admitFolder(); err != nil {
+		return nil, err
 	}
 	m, err := awaitMember(ctx, c, log)
 	if err != nil {

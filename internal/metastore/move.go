@@ -1,6 +1,7 @@
 package metastore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -66,6 +67,39 @@ func OpenOffline(ctx context.Context, c *config.Config) (o *Offline, err error) 
 // Close lets an mds serve the database.
 func (o *Offline) Close() error { return o.seat.Close() }
 
+// Empty reports whether the database had no metadata of its own when it was opened: none, or some on its way in or out.
+func (o *Offline) Empty() bool {
+	return o.seat.Before.Committed == 0 || o.seat.Before.State != postgres.Live
+}
+
+// Open returns the metadata to be changed in place, if an mds could serve it. Only one store may be open at a time.
+func (o *Offline) Open() (kv.Store, error) {
+	if err := cmp.Or(o.witness.admitFolder(), o.witness.admit(o.standing())); err != nil {
+		return nil, err
+	}
+	store, err := kv.OpenRemote(kept{o.seat}, kv.RemoteOptions{Dir: o.witness.dir})
+	if err != nil {
+		return nil, err
+	}
+	return witnessed{store, o}, nil
+}
+
+func (o *Offline) standing() postgres.Standing {
+	st := o.seat.Before
+	st.Committed = o.seat.Committed()
+	return st
+}
+
+// witnessed is a store that records, as it closes, how far it has come.
+type witnessed struct {
+	kv.Store
+	o *Offline
+}
+
+func (w witnessed) Close() error {
+	return errors.Join(w.Store.Close(), w.o.witness.note(w.o.seat.Committed()))
+}
+
 func (o *Offline) run(steps ...func() error) error {
 	for _, step := range steps {
 		if o.Failpoint != nil {
@@ -115,7 +149,7 @@ func (o *Offline) ToPostgres(ctx context.Context) (moved Moved, err error) {
 
 // ToBolt moves the database's metadata into the data folder, which must have none.
 func (o *Offline) ToBolt() (moved Moved, err error) {
-	st := o.seat.Before
+	st := o.standing()
 	// The database names the draft that counts, so no other run's or folder's can pass for it.
 	draft := o.database + draftInfix + st.Heir
 	var steps []func() error

@@ -41,6 +41,14 @@ func readWitness(dir string) (*witness, error) {
 	return w, nil
 }
 
+// admitFolder refuses a data folder whose own metadata still counts.
+func (w *witness) admitFolder() error {
+	if w.seen == 0 && exists(datadir.Database(w.dir)) {
+		return fmt.Errorf("%s holds metadata, and `store` names PostgreSQL; run `mds migrate postgres` first", w.dir)
+	}
+	return nil
+}
+
 // admit says why a database must not be served, if it must not.
 func (w *witness) admit(st postgres.Standing) error {
 	switch {

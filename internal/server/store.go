@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/postgres"
+	"github.com/terracefs/terrace/internal/regroup"
 	"github.com/terracefs/terrace/namespace"
 )
 
@@ -52,8 +54,8 @@ func (s *Server) openStore() (kv.Store, error) {
 
 // succeed takes over from the mds that last served from PostgreSQL.
 func (s *Server) succeed() error {
-	if s.shared == nil {
-		return nil
+	if err := regroup.Check(s.Namespace); err != nil || s.shared == nil {
+		return err
 	}
 	last, err := s.Namespace.Setting(ownerSetting)
 	if err == nil && last != nil && string(last) != s.shared.Holder {
@@ -111,7 +113,22 @@ func (s *Server) storeWarnings() (warnings []string) {
 				"volume %s is a folder, which a standby on another machine cannot reach unless it has the same one mounted; export it by NFS", m.Spec.Name))
 		}
 	}
-	return append(warnings, s.standbyWarnings()...)
+	return slices.Concat(warnings, s.standbyWarnings(), s.droppedGroupWarnings())
+}
+
+// droppedGroupWarnings names the shares whose group has been taken out of the configuration. Their data stays.
+func (s *Server) droppedGroupWarnings() (warnings []string) {
+	if s.leader == nil {
+		return nil
+	}
+	all, _ := s.Namespace.Placements() // the rest of the status fails too
+	for _, p := range all {
+		if _, listed := s.config.Group(p.Group); !listed && p.Made && isForeignToMain(p) {
+			warnings = append(warnings, fmt.Sprintf("share %s is in group %s, which is not in the configuration, so no volume can be removed; "+
+				"put both back, and see `mds migrate share --help`", p.Name, p.Group))
+		}
+	}
+	return warnings
 }
 
 // underLease keeps what a listener's connections send from leaving while another mds may own the shares.
