@@ -3,6 +3,7 @@ package namespace
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -18,6 +19,9 @@ const (
 )
 
 var keyGroup = []byte("group")
+
+// ErrDisputed means that main's records give a share that a group holds, or its objects, to another.
+var ErrDisputed = errors.New("two groups could delete each other's objects")
 
 // Placement says which group has a share.
 type Placement struct {
@@ -145,25 +149,30 @@ func assignShares(w kv.Writer, wanted []Placement, force bool) (err error) {
 func (ns *Namespace) ConfirmShares(group string, held []Share) error {
 	return ns.store.Update(func(w kv.Writer) error {
 		all := readPlacements(w)
-		if err := checkIDs(all, held); err != nil {
+		if err := checkHeld(all, group, held); err != nil {
 			return err
 		}
 		for _, share := range held {
-			if p, placed := placementOf(all, share.Name); placed && p.Group != group {
-				return p.Misplaced(group)
-			}
 			putPlacement(w, Placement{ID: share.ID, Name: share.Name, Group: group, Made: true})
 		}
 		return nil
 	})
 }
 
-// checkIDs keeps two shares from naming the same objects.
-func checkIDs(all []Placement, held []Share) error {
+// SharesIn lists the shares in the store of a group whose namespace cannot be opened, as an mds may be serving it.
+func SharesIn(r kv.Reader) []Share { return readShares(r) }
+
+// checkHeld keeps two groups from having one share, and two shares from naming the same objects.
+func checkHeld(all []Placement, group string, held []Share) error {
 	for _, share := range held {
 		for _, p := range all {
 			if (p.ID == share.ID) != (p.Name == share.Name) {
-				return fmt.Errorf("share %s has the number %d, and main has %s as number %d; restore main from a later backup", share.Name, share.ID, p.Name, p.ID)
+				return fmt.Errorf("%w: share %s has the number %d, and main has %s as number %d; restore main from a later backup",
+					ErrDisputed, share.Name, share.ID, p.Name, p.ID)
+			}
+			if p.ID == share.ID && p.Group != group {
+				return fmt.Errorf("%w: group %s holds share %s, and main gives it to %s; restore main with the share given to %[2]s, "+
+					"or else first restore %[2]s with it given to %[4]s", ErrDisputed, group, p.Name, p.Group)
 			}
 		}
 	}
@@ -197,6 +206,7 @@ func (ns *Namespace) Common(settings ...string) (Common, error) {
 
 // Follow stores a group's copy of main's records. The first call makes an empty namespace that group's, and
 // nothing else may be using it then. It forgets no share and no volume, since main may have been restored.
+// It stores nothing if it fails with ErrDisputed.
 func (ns *Namespace) Follow(group string, c Common) error {
 	if err := kv.CheckFormat(c.Format); err != nil {
 		return fmt.Errorf("the records of the group main: %w", err)
@@ -208,7 +218,7 @@ func (ns *Namespace) Follow(group string, c Common) error {
 		} else if ns.group != group || ns.cluster != c.Cluster {
 			return fmt.Errorf("this is the metadata of group %s of cluster %s, and not of group %s of %s; check `store`", ns.group, ns.cluster, group, c.Cluster)
 		}
-		if err := checkIDs(c.Shares, readShares(w)); err != nil {
+		if err := checkHeld(c.Shares, group, readShares(w)); err != nil {
 			return err
 		}
 		for _, p := range c.Shares {

@@ -2,12 +2,16 @@ package backup
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/postgres"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
 )
@@ -72,7 +76,7 @@ func (k *Keeper) Outdated() bool {
 }
 
 // regroup refuses another group's backup, and settles which objects are this group's.
-func (r *restorer) regroup() (err error) {
+func (r *restorer) regroup(ctx context.Context) (err error) {
 	if has, want := r.ns.Group(), r.Config.GroupName(); has != want {
 		return report.BadInput("that is a backup of group %s, not of %s; see --group", has, want)
 	}
@@ -88,8 +92,53 @@ func (r *restorer) regroup() (err error) {
 			r.notef("share %s is left out, since the configuration gives it to another group", name)
 		}
 	}
+	if r.ns.Group() == config.MainGroup {
+		if err := r.confirmOthers(ctx); err != nil {
+			return err
+		}
+	}
 	r.owns, err = r.ns.Owns()
 	return err
+}
+
+// confirmOthers keeps main from taking a share, or its objects, from a group that has it. The other groups need
+// no such look, since they hear from main before they serve.
+func (r *restorer) confirmOthers(ctx context.Context) error {
+	stores, err := otherStores(ctx, r.Config)
+	if err != nil {
+		return err
+	}
+	for _, group := range slices.Sorted(maps.Keys(stores)) {
+		var held []namespace.Share
+		err := postgres.Peek(ctx, stores[group], group, r.ns.Cluster(), func(store kv.Reader) error {
+			held = namespace.SharesIn(store)
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("cannot tell which shares group %s holds: %w; bring its database back, or name an empty one if that is lost", group, err)
+		}
+		if err := r.ns.ConfirmShares(group, held); err != nil {
+			return report.InputError{Err: err}
+		}
+	}
+	return nil
+}
+
+// otherStores returns the database of each group but main. It looks in main's too, as the configuration may be as old as the backup.
+func otherStores(ctx context.Context, c *config.Config) (map[string]string, error) {
+	stores := make(map[string]string)
+	if c.Store == "" {
+		return stores, nil
+	}
+	found, err := postgres.Groups(ctx, string(c.Store))
+	for _, name := range found {
+		stores[name] = string(c.Store)
+	}
+	for _, g := range c.Groups {
+		stores[g.Name] = string(g.Store)
+	}
+	delete(stores, config.MainGroup)
+	return stores, err
 }
 
 // refuseEarlierThanMove keeps a share from coming back empty while another group's backups have its files.

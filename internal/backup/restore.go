@@ -166,7 +166,7 @@ func (r *restorer) repair(ctx context.Context, draft string) (err error) {
 	if r.ns, err = namespace.Open(store, time.Now); err != nil {
 		return err
 	}
-	if err := r.regroup(); err != nil {
+	if err := r.regroup(ctx); err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{r.declareLost, r.attachVolumes, r.rewind, r.verifyFiles, r.setAside} {

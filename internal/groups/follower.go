@@ -134,13 +134,16 @@ func (f *Follower) report(ctx context.Context, s standing) (r reply, err error) 
 // Start comes after Join, and before all else.
 func (f *Follower) Start(parts Parts, hooks Hooks) { f.parts, f.hooks = parts, hooks }
 
-// Run follows main until ctx ends.
+// Run follows main until ctx ends. It fails if main gives away a share that this group holds, and the server must then stop.
 func (f *Follower) Run(ctx context.Context) error {
 	defer f.save()
 	for {
 		err := errors.Join(f.exchange(ctx), f.Weigh(f.parts.Volumes))
 		if ctx.Err() != nil {
 			return nil
+		}
+		if errors.Is(err, namespace.ErrDisputed) {
+			return err
 		}
 		if f.noteTrouble(err); !nap.Sleep(ctx, f.Tick) {
 			return nil

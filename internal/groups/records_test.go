@@ -2,6 +2,7 @@ package groups_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,6 +13,7 @@ import (
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
+	"github.com/terracefs/terrace/namespace"
 )
 
 func followsMain(s *site) {
@@ -86,6 +88,19 @@ func keepsItsRecordsFromOthers(s *site) {
 	s.says(err, "check the addresses")
 	_, err = s.east.mds.Peer(s.ctx(), []byte(`{"From": "main", "To": "east", "Cluster": "other", "Order": {"Verb": "retire"}}`))
 	s.says(err, "is of cluster")
+
+	// A group stops if main gives its share away, and does not take main's word for it.
+	team := namespace.Share{ID: s.east.Inode("/team").ID.Share(), Name: "team"}
+	s.must(s.main.Namespace.PlaceShare(team, "west"))
+	s.eventually("east to fail", func() bool { return len(s.east.mds.Failed()) > 0 })
+	s.says(<-s.east.mds.Failed(), "group east holds share team, and main gives it to west")
+	if owns, err := s.east.Namespace.Owns(); err != nil || !owns(uint64(team.ID.Root())) {
+		s.t.Fatalf("east has stored that: %v", err)
+	}
+	s.east.stop()
+	if err := s.east.refusal(s.ctx()); !errors.Is(err, namespace.ErrDisputed) {
+		s.t.Fatal(err)
+	}
 }
 
 func refusesAMisplacedShare(s *site) {

@@ -205,7 +205,7 @@ func restoresFromBeforeAMove(s *site) {
 	_, err = open.Write([]byte("unclosed"))
 	s.must(errors.Join(err, open.Sync()))
 	object := s.main.Copy("/ai/open", "fast").Object
-	mains, easts := s.main.save(), s.east.save()
+	mains, easts, old := s.main.save(), s.east.save(), s.text
 	s.edit("{name: ai,", "{name: ai, group: east,")
 	s.stopAndMove("ai")
 
@@ -218,6 +218,15 @@ func restoresFromBeforeAMove(s *site) {
 	s.eventually("the open file to leave its object", func() bool { return s.east.Inode("/ai/open").Copy(object) == nil })
 	s.east.Expect("/ai/open", s.east.On("/ai/open"), "unclosed")
 	s.east.Write("/ai/f", "fast", "newer")
+
+	// While east serves the share, main cannot have it back by a configuration that is as old as the backup.
+	now := s.text
+	withoutGroups := old[:strings.Index(old, "groups:")] + "shares: {name: ai}\n" + old[strings.Index(old, "volumes:"):]
+	for _, s.text = range []string{old, withoutGroups} {
+		_, err = s.main.restore(mains)
+		s.says(err, "group east holds share ai")
+	}
+	s.text = now
 
 	// Main has the share's old records again, and they must not mix with the new.
 	s.east.Remove("/ai/open")

@@ -22,13 +22,19 @@ const bulkPatience = 10 * time.Second
 func (s *Seat) Log() (commits [][]byte, last int64, err error) {
 	first, last := s.checkpointed.Load()+1, s.committed.Load()
 	err = s.retry(s.reads, bulkPatience, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		rows, _ := conn.Query(ctx, `SELECT changes FROM log WHERE number BETWEEN $1 AND $2 ORDER BY number`, first, last)
-		if commits, err = pgx.CollectRows(rows, pgx.RowTo[[]byte]); err != nil || int64(len(commits)) == last-first+1 {
-			return err
-		}
-		return refuse("the log has %d of the commits %d to %d; see `mds restore --help`", len(commits), first, last)
+		commits, err = readLog(ctx, conn, first, last)
+		return err
 	})
 	return commits, last, err
+}
+
+func readLog(ctx context.Context, conn *pgx.Conn, first, last int64) ([][]byte, error) {
+	rows, _ := conn.Query(ctx, `SELECT changes FROM log WHERE number BETWEEN $1 AND $2 ORDER BY number`, first, last)
+	commits, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
+	if err == nil && int64(len(commits)) != last-first+1 {
+		err = refuse("the log has %d of the commits %d to %d; see `mds restore --help`", len(commits), first, last)
+	}
+	return commits, err
 }
 
 // Append implements kv.Database. A repeat writes too, and so waits until the first is on the replicas.
