@@ -50,6 +50,7 @@ func (ns *Namespace) AddShare(name string) (Share, error) {
 		var e encoder
 		e.uint(uint64(share.ID))
 		w.Put(tCluster, k, e)
+		putChanged(w, []byte(mayBeginPrefix+name), nil)
 		tx := Tx{View: View{r: w, share: share.ID}, Now: ns.now(), w: w}
 		root := &Inode{ID: share.ID.Root(), Type: Dir, Mode: modeSticky | 0o777, Links: 2, Atime: tx.Now}
 		root.Size = folderSize
@@ -63,8 +64,7 @@ func (ns *Namespace) AddShare(name string) (Share, error) {
 func (ns *Namespace) numberShare(w kv.Writer, name string) (ShareID, error) {
 	all := readPlacements(w)
 	p, placed := placementOf(all, name)
-	// Only Rewind leaves a counter for a share that is not here, and so makes it safe to begin again.
-	begun := w.Get(tCluster, []byte(sharePrefix+name)) != nil || w.Get(tSerials, shareKey(p.ID)) != nil
+	held := w.Get(tCluster, []byte(sharePrefix+name)) != nil
 	switch {
 	case !placed && ns.group == mainGroup:
 		return freeShare(all, name, 1)
@@ -72,7 +72,10 @@ func (ns *Namespace) numberShare(w kv.Writer, name string) (ShareID, error) {
 		return 0, fmt.Errorf("the group main does not know share %s; restart it with this configuration first", name)
 	case p.Group != ns.group:
 		return 0, p.Misplaced(ns.group)
-	case p.Made && !begun:
+	case !held && w.Get(tInodes, idKey(p.ID.Root())) != nil:
+		return 0, fmt.Errorf("a restore of group %s has left share %s out, and has not verified its files; run `mds restore` again with this configuration, "+
+			"on a backup from before that restore", p.Group, name)
+	case !held && p.Made && w.Get(tCluster, []byte(mayBeginPrefix+name)) == nil:
 		return 0, fmt.Errorf("group %s has served share %s, and this store does not have it; check `store`, or run `mds restore`", p.Group, name)
 	case ns.group == mainGroup:
 		p.Made = true

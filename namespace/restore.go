@@ -12,6 +12,10 @@ import (
 // asidePrefix starts the cluster-wide record of an object that is set aside: volume, object.
 const asidePrefix = "aside/"
 
+// mayBeginPrefix starts the record of a share that was added after the backup. It may begin empty, once, although
+// it has been served.
+const mayBeginPrefix = "begin/"
+
 // restoreEpoch is where the clock that numbers things after a restore starts.
 var restoreEpoch = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -64,10 +68,17 @@ func (ns *Namespace) Regroup(wanted []Placement) (gone []string, err error) {
 		}
 		gone = nil
 		for _, p := range readPlacements(w) {
-			if k := []byte(sharePrefix + p.Name); p.Group != ns.group && w.Get(tCluster, k) != nil {
+			k := []byte(sharePrefix + p.Name)
+			_, listed := placementOf(wanted, p.Name)
+			var mayBegin []byte
+			switch held := w.Get(tCluster, k) != nil; {
+			case held && p.Group != ns.group:
 				w.Delete(tCluster, k)
 				gone = append(gone, p.Name)
+			case !held && listed && p.Group == ns.group:
+				mayBegin = present
 			}
+			putChanged(w, []byte(mayBeginPrefix+p.Name), mayBegin)
 			p.Made = p.Made && ns.group == mainGroup
 			putPlacement(w, p)
 		}

@@ -83,9 +83,9 @@ func (r *restorer) regroup(ctx context.Context) (err error) {
 	if err := r.refuseEarlierThanMove(); err != nil {
 		return err
 	}
+	var gone []string
 	if len(r.Config.Groups) > 0 {
-		gone, err := r.ns.Regroup(Placements(r.Config))
-		if err != nil {
+		if gone, err = r.ns.Regroup(Placements(r.Config)); err != nil {
 			return err
 		}
 		for _, name := range gone {
@@ -93,7 +93,7 @@ func (r *restorer) regroup(ctx context.Context) (err error) {
 		}
 	}
 	if r.ns.Group() == config.MainGroup {
-		if err := r.confirmOthers(ctx); err != nil {
+		if err := r.confirmOthers(ctx, gone); err != nil {
 			return err
 		}
 	}
@@ -101,17 +101,18 @@ func (r *restorer) regroup(ctx context.Context) (err error) {
 	return err
 }
 
-// confirmOthers keeps main from taking a share, or its objects, from a group that has it. The other groups need
-// no such look, since they hear from main before they serve.
-func (r *restorer) confirmOthers(ctx context.Context) error {
+// confirmOthers keeps main from taking a share, or its objects, from a group that has it, and from leaving out
+// a share that has not gone anywhere. The other groups need no such look, since they hear from main before they serve.
+func (r *restorer) confirmOthers(ctx context.Context, gone []string) error {
 	stores, err := otherStores(ctx, r.Config)
 	if err != nil {
 		return err
 	}
 	for _, group := range slices.Sorted(maps.Keys(stores)) {
 		var held []namespace.Share
+		var found bool
 		err := postgres.Peek(ctx, stores[group], group, r.ns.Cluster(), func(store kv.Reader) error {
-			held = namespace.SharesIn(store)
+			held, found = namespace.SharesIn(store), true
 			return nil
 		})
 		if err != nil {
@@ -119,6 +120,12 @@ func (r *restorer) confirmOthers(ctx context.Context) error {
 		}
 		if err := r.ns.ConfirmShares(group, held); err != nil {
 			return report.InputError{Err: err}
+		}
+		for _, share := range r.Config.Foreign {
+			arrived := slices.ContainsFunc(held, func(s namespace.Share) bool { return s.Name == share.Name })
+			if found && share.Group == group && slices.Contains(gone, share.Name) && !arrived {
+				return report.BadInput("the configuration gives share %s to group %s, which does not hold it; give it back to main, or restore %[2]s first", share.Name, group)
+			}
 		}
 	}
 	return nil

@@ -180,7 +180,7 @@ func drainsARemovedVolumeAfterARestore(s *site) {
 func restoresAroundAMove(s *site) {
 	s.start()
 	s.east.Write("/team/f", "fast", "bytes")
-	ours, theirs := s.main.save(), s.east.save()
+	ours, theirs, good := s.main.save(), s.east.save(), s.text
 	s.edit("{name: team, group: east}", "{name: team}")
 	_, err := s.main.restore(ours)
 	s.says(err, "from before share team came from group east")
@@ -189,6 +189,36 @@ func restoresAroundAMove(s *site) {
 	if s.says(result.Notes, "share team is left out"); result.Files+result.SetAside != 0 {
 		s.t.Fatalf("%+v", result)
 	}
+
+	// The share has never moved. Main does not leave one out for that, and east does not start without its own.
+	wrong := s.text
+	s.text = good
+	s.edit("{name: ai}", "{name: ai, group: east}")
+	_, err = s.main.restore(ours)
+	s.says(err, "gives share ai to group east, which does not hold it")
+	s.text = good
+	s.main.start()
+	s.text = wrong
+	s.says(s.east.refusal(s.ctx()), "share team is in group east")
+	s.text = good
+	s.says(s.east.refusal(s.ctx()), "has left share team out")
+
+	// Only a restore that knows of a later share lets it begin empty.
+	_, err = s.east.restore(theirs)
+	s.must(err)
+	s.edit("{name: ai}", "{name: ai}\n- {name: later, group: east}")
+	s.main.restart()
+	s.east.start()
+	later := s.text
+	s.text = good
+	_, err = s.east.restore(theirs)
+	s.must(err)
+	s.text = later
+	s.says(s.east.refusal(s.ctx()), "has served share later, and this store does not have it")
+	_, err = s.east.restore(theirs)
+	s.must(err)
+	s.east.start()
+	s.east.Expect("/team/f", "fast", "bytes")
 }
 
 func backsUpANewShare(s *site) {

@@ -55,6 +55,11 @@ func (s *Server) openShares() error {
 	s.shares = make(map[string]namespace.ShareID)
 	for _, p := range all {
 		s.shares[p.Name] = p.ID
+		// Only a restore that has left the share out gets here, and new backups would push out those that have it.
+		i := slices.IndexFunc(s.config.Foreign, func(c config.Share) bool { return c.Name == p.Name })
+		if i >= 0 && p.Made && p.Group == s.config.GroupName() {
+			return p.Misplaced(s.config.Foreign[i].Group)
+		}
 	}
 	if err == nil && s.follower == nil && (len(s.config.Groups) > 0 || slices.ContainsFunc(all, isForeignToMain)) {
 		s.leader = groups.NewLeader(opts, commonSettings, func() ([]byte, error) {
