@@ -196,6 +196,11 @@ func (ns *Namespace) Common(settings ...string) (Common, error) {
 	c := Common{Format: kv.Format, Cluster: ns.cluster, Settings: make(map[string][]byte, len(settings))}
 	err := ns.store.View(func(r kv.Reader) error {
 		c.Shares, c.Volumes = readPlacements(r), readVolumes(r)
+		for i, v := range c.Volumes {
+			if v.LostAlone {
+				c.Volumes[i].Lost, c.Volumes[i].LostAlone = v.Removed, false
+			}
+		}
 		for _, name := range settings {
 			c.Settings[name] = bytes.Clone(r.Get(tCluster, []byte(settingPrefix+name)))
 		}

@@ -24,7 +24,9 @@ type Volume struct {
 	// Claimed is set once the volume has carried its marker. It is never given one again.
 	Claimed bool
 	// Lost is an admin's verdict that the volume's copies are gone.
-	Lost        bool
+	Lost bool
+	// LostAlone is set, with Lost, while only a restore of main has said so. The other groups are not told.
+	LostAlone   bool
 	PausedUntil time.Time
 	Draining    bool
 	// Removed is set, with Lost, once the volume has given up its name.
@@ -68,7 +70,7 @@ func decodeVolume(id VolumeID, value []byte) Volume {
 		ID: id, Name: d.string(), Spec: d.string(),
 		Claimed: flags&1 != 0, Lost: flags&2 != 0, Added: flags&4 != 0, Draining: flags&8 != 0,
 		Removed: flags&16 != 0, StillListed: flags&32 != 0, TakeOver: flags&64 != 0, Absent: flags&128 != 0,
-		Share: ShareID(flags >> shareInFlags),
+		LostAlone: flags&256 != 0, Share: ShareID(flags >> shareInFlags),
 	}
 	if until != 0 {
 		v.PausedUntil = time.UnixMilli(until)
@@ -83,7 +85,7 @@ func putVolume(w kv.Writer, v Volume) {
 	}
 	var e encoder
 	e.uint(flag(v.Claimed, 1) | flag(v.Lost, 2) | flag(v.Added, 4) | flag(v.Draining, 8) | flag(v.Removed, 16) | flag(v.StillListed, 32) |
-		flag(v.TakeOver, 64) | flag(v.Absent, 128) | uint64(v.Share)<<shareInFlags)
+		flag(v.TakeOver, 64) | flag(v.Absent, 128) | flag(v.LostAlone, 256) | uint64(v.Share)<<shareInFlags)
 	e.int(until)
 	e.string(v.Name)
 	e.string(v.Spec)

@@ -177,14 +177,26 @@ func (r *restorer) repair(ctx context.Context, draft string) (err error) {
 	return nil
 }
 
+// declareLost speaks for this group alone: another may reach the volume, and have sole copies there.
 func (r *restorer) declareLost(context.Context) error {
+	divided, err := division(r.ns)
+	if err != nil {
+		return err
+	}
+	alone := divided != "" && r.ns.Group() == config.MainGroup
 	records, err := r.ns.Volumes()
 	for _, name := range r.Lost {
 		i := slices.IndexFunc(records, func(v namespace.Volume) bool { return v.Name == name && v.InUse() })
 		if i < 0 {
 			return errors.Join(err, report.BadInput("--lost: the backup has no volume called %q", name))
 		}
-		err = errors.Join(err, r.ns.ChangeVolume(records[i].ID, func(v *namespace.Volume) { v.Lost = true }))
+		if records[i].Lost {
+			continue
+		}
+		err = errors.Join(err, r.ns.ChangeVolume(records[i].ID, func(v *namespace.Volume) { v.Lost, v.LostAlone = true, alone }))
+		if divided != "" {
+			r.notef("volume %s is given up in this group only; `mds volume lost` does so in all", name)
+		}
 	}
 	return err
 }

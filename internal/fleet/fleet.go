@@ -199,7 +199,7 @@ func (f *Fleet) Lose(ctx context.Context, selector string, force bool) ([]namesp
 		if m := f.member(v.ID); m != nil && m.Health().Up && !force {
 			return report.BadInput("volume %s is up, and a loss cannot be taken back; use --force if you mean it", v.Name)
 		}
-		v.Lost, v.PausedUntil, v.Draining = true, time.Time{}, false
+		v.Lost, v.LostAlone, v.PausedUntil, v.Draining = true, false, time.Time{}, false
 		return nil
 	})
 }
@@ -223,6 +223,9 @@ func (f *Fleet) Warnings() (warnings []string) {
 	for _, v := range all {
 		if v.StillListed && !f.follows() {
 			warnings = append(warnings, fmt.Sprintf("volume %s was removed, so its entry in the configuration is ignored; take that out", v.Name))
+		}
+		if v.LostAlone && v.InUse() {
+			warnings = append(warnings, fmt.Sprintf("a restore has given volume %s up in main only; run `mds volume lost` if it is gone for all groups", v.Name))
 		}
 	}
 	return warnings

@@ -158,7 +158,7 @@ func (f *Fleet) refuseUpElsewhere(ctx context.Context, selector string) error {
 	if err != nil {
 		return err
 	}
-	volumes = slices.DeleteFunc(volumes, func(v namespace.Volume) bool { return v.Lost })
+	volumes = slices.DeleteFunc(volumes, func(v namespace.Volume) bool { return v.Lost && !v.LostAlone })
 	if len(volumes) == 0 {
 		return nil
 	}

@@ -26,6 +26,7 @@ func TestGroups(t *testing.T) {
 		"shares bandwidth":                lean(sharesBandwidth),
 		"main needs no share":             lean(mainNeedsNoShare),
 		"restores around a move":          lean(restoresAroundAMove),
+		"loses a volume in main alone":    lean(losesAVolumeInMainAlone),
 		"backs up a new share":            backsUpANewShare,
 	})
 }

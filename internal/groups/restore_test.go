@@ -221,6 +221,28 @@ func restoresAroundAMove(s *site) {
 	s.east.Expect("/team/f", "fast", "bytes")
 }
 
+func losesAVolumeInMainAlone(s *site) {
+	s.start()
+	s.east.Write("/team/f", "slow", "bytes")
+	file := s.main.save()
+	s.main.stop()
+	result, err := backup.Restore(s.ctx(), backup.RestoreOptions{Config: s.main.config(), File: file, Lost: []string{"slow"}})
+	s.must(err)
+	s.says(result.Notes, "in this group only")
+	s.main.start()
+	s.main.awaitWarning("up in main only")
+	_, err = s.main.client.Lose(s.ctx(), "slow", false) // east catches up before it answers
+	s.says(err, "is up for group east")
+	if !s.main.Member("slow").Health().Lost || s.east.Member("slow").Health().Lost {
+		s.t.Fatalf("main: %+v; east: %+v", s.main.Member("slow").Health(), s.east.Member("slow").Health())
+	}
+	s.east.Expect("/team/f", "slow", "bytes")
+	s.says(s.remove("slow").Left, "/team/f")
+	loss, err := s.main.client.Lose(s.ctx(), "slow", true)
+	s.must(err)
+	s.says(loss.Files, "/team/f")
+}
+
 func backsUpANewShare(s *site) {
 	s.start()
 	before := s.main.backUp()
