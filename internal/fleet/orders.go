@@ -152,7 +152,7 @@ func (f *Fleet) noteUnfinished(result *report.Change) {
 	}
 }
 
-// refuseUpElsewhere keeps a volume that only main cannot reach from being declared lost.
+// refuseUpElsewhere keeps a volume that another group may reach from being declared lost.
 func (f *Fleet) refuseUpElsewhere(ctx context.Context, selector string) error {
 	volumes, err := f.pick(selector)
 	if err != nil {
@@ -163,6 +163,9 @@ func (f *Fleet) refuseUpElsewhere(ctx context.Context, selector string) error {
 		return nil
 	}
 	for _, a := range f.Ask(ctx, Order{Verb: Look}, volumes) {
+		if a.Err != nil {
+			return report.BadInput("%v; the volume may be up there, and a loss cannot be taken back; use --force if you mean it", a.Err)
+		}
 		if len(a.Up) > 0 {
 			return report.BadInput("volume %s is up for group %s, and a loss cannot be taken back; use --force if you mean it", a.Up[0], a.Group)
 		}

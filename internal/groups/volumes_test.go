@@ -226,6 +226,11 @@ func losesAndReplaces(s *site) {
 	s.east.stop()
 	_, err = s.main.client.Lose(s.ctx(), "fast", false)
 	s.says(err, "group east has not answered")
+	if s.says(err, "use --force"); s.main.Member("fast").Health().Lost {
+		s.t.Fatal("it is lost, and east was not heard")
+	}
+	_, err = s.main.client.Lose(s.ctx(), "fast", true)
+	s.says(err, "the loss is on record, but group east has not answered")
 	s.east.start()
 	loss, err := s.main.client.Lose(s.ctx(), "fast", false)
 	s.must(err)
