@@ -159,3 +159,23 @@ func (r *restorer) refuseEarlierThanMove() error {
 	}
 	return err
 }
+
+// spareSources keeps main's old records from letting another group delete from a source again.
+func (r *restorer) spareSources(context.Context) error {
+	if r.ns.Group() != config.MainGroup {
+		return nil
+	}
+	spared, err := r.ns.UpdateVolumes(func(all []namespace.Volume) (spared []namespace.Volume, _ error) {
+		for _, v := range all {
+			if v.InUse() && v.TakeOver && !r.owns(uint64(v.Share.Root())) {
+				v.TakeOver = false
+				spared = append(spared, v)
+			}
+		}
+		return spared, nil
+	})
+	for _, v := range spared {
+		r.notef("source %s, of another group, is no longer taken over; `mds adopt --take-over` turns that on again", v.Name)
+	}
+	return err
+}

@@ -169,7 +169,7 @@ func (r *restorer) repair(ctx context.Context, draft string) (err error) {
 	if err := r.regroup(ctx); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{r.declareLost, r.attachVolumes, r.rewind, r.verifyFiles, r.setAside} {
+	for _, step := range []func(context.Context) error{r.declareLost, r.spareSources, r.attachVolumes, r.rewind, r.verifyFiles, r.setAside} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -313,8 +313,16 @@ func adoptsOnce(s *site) {
 	if refusal := s.remove("old"); refusal.Done || refusal.Left.Files != 2 {
 		s.t.Fatalf("%+v", refusal)
 	}
+	file := s.main.save()
 	if s.must(adopt(s.east, "old", old, "/team/old", false)); s.east.Member("old").Health().TakeOver || s.main.Member("old").Health().TakeOver {
 		s.t.Fatal("it is still taken over")
+	}
+	result, err := s.main.restore(file)
+	s.must(err)
+	s.says(result.Notes, "source old, of another group, is no longer taken over")
+	s.main.start()
+	if s.apply("objectives: []"); s.east.Member("old").Health().TakeOver { // which has east catch up
+		s.t.Fatal("main's restore has taken it over again")
 	}
 	s.main.sound()
 	s.east.sound()
