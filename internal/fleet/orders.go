@@ -127,7 +127,7 @@ func (f *Fleet) retireElsewhere(ctx context.Context, volumes []namespace.Volume,
 	leaving := f.leaving(volumes)
 	_, err := f.update(func(all []namespace.Volume) (closed []namespace.Volume, _ error) {
 		for _, v := range all {
-			if v.Draining = true; leaving.volumes[v.ID] && f.inService(v) {
+			if v.Draining = true; leaving.volumes[v.ID] && !v.Absent && (!v.Lost || v.LostAlone) {
 				closed = append(closed, v)
 			}
 		}
@@ -218,6 +218,11 @@ func (f *Fleet) Obey(ctx context.Context, order Order, mourn func(context.Contex
 
 func (f *Fleet) giveUp(ctx context.Context, volumes, successors []namespace.Volume) (report.Change, error) {
 	volumes = slices.DeleteFunc(volumes, func(v namespace.Volume) bool { return v.Removed })
+	for _, v := range volumes {
+		if !v.Draining && !v.Lost && !v.Absent { // main closes it first, so the order is late, as from a former owner
+			return report.Change{}, report.BadInput("volume %s has been resumed, and is not given up", v.Name)
+		}
+	}
 	if refusal, err := f.refusal(ctx, volumes); len(volumes) == 0 || refusal.Left != nil || err != nil {
 		return refusal, err
 	}

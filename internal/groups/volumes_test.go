@@ -96,6 +96,13 @@ func pausesAndResumes(s *site) {
 	if s.must(err); s.east.Member("fast").Health().Paused() {
 		s.t.Fatal("east has not resumed it")
 	}
+
+	// A former owner's order comes late.
+	order := fmt.Appendf(nil, `{"from": "main", "to": "east", "order": {"verb": "retire", "volumes": [%d]}}`, s.east.Member("fast").ID)
+	_, err = s.east.mds.Peer(s.ctx(), order)
+	if s.says(err, "has been resumed"); !s.east.has("fast") {
+		s.t.Fatal("east has given it up")
+	}
 }
 
 func waitsForASilentGroup(s *site) {

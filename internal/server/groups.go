@@ -118,6 +118,9 @@ func (s *Server) startGroups() {
 
 func (s *Server) callPeer(ctx context.Context, group string, message []byte) ([]byte, error) {
 	client, err := s.peerClient(group)
+	if err == nil && s.shared != nil {
+		err = s.shared.Seat.HoldContext(ctx) // a former owner must not speak for the group
+	}
 	if err != nil {
 		return nil, err
 	}
