@@ -11,6 +11,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/exam"
 	"github.com/terracefs/terrace/internal/nfs3"
+	"github.com/terracefs/terrace/internal/source"
 )
 
 var _ = []exam.Examiner{(*folder)(nil), (*export)(nil), (*bucket)(nil)}
@@ -65,7 +66,7 @@ func examineFolders(ctx context.Context, s *nfs3.Session, found *exam.Volume) (n
 		attr, err = s.GetAttr(ctx, dir)
 	}
 	if err == nil {
-		found.Objects = &exam.Permissions{UID: attr.UID, Mode: attr.Mode}
+		found.Objects = &exam.Permissions{UID: attr.UID, Mode: attr.Mode, NotFolder: source.Type(attr.Type) != source.Dir}
 	}
 	return dir, err
 }

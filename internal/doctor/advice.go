@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 // What a host is set up with. `mds init` prints these, and the checks ask for them.
@@ -76,6 +78,18 @@ func (n *notes) judgeClock(where string, ahead time.Duration) {
 func Quote(text string) string {
 	if plainWord.MatchString(text) {
 		return text
+	}
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		// Escaping such a command again, for the terminal, would undo its quotes.
+		word := "$'"
+		for _, b := range []byte(text) {
+			if plainWord.Match([]byte{b}) {
+				word += string(b)
+			} else {
+				word += fmt.Sprintf(`\x%02x`, b)
+			}
+		}
+		return word + "'"
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

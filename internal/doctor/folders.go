@@ -18,6 +18,11 @@ func (n *notes) judgeFolders(where, dir string, found exam.Volume, user uint32) 
 		n.add(skipped(checkFolders, hiddenFolders), where)
 		return
 	}
+	if objects != nil && objects.NotFolder { // chown and chmod would follow a symlink
+		n.addSeen(problem(checkFolders, "Something that is not a folder stands in place of the folder of the backing files.",
+			fmt.Sprintf("On that host, find out who put it there: ls -ld %s", Quote(path.Join(dir, exam.ObjectsDir)))), where, describe(objects))
+		return
+	}
 	open := objects != nil && (foreign(objects) || objects.Mode&othersAny != 0)
 	if open {
 		n.addSeen(problem(checkFolders, "Local users can enter the folder of the backing files, and learn the handles and owners that guard them.",

@@ -30,8 +30,10 @@ type trip struct {
 	ahead time.Duration
 }
 
-// crowded reports whether other writes on the mount were counted too.
-func (t trip) crowded() bool { return t.byLayout > probeFiles || t.calls > probeFiles }
+// crowded reports whether other writes were counted too: on the mount, or where it matters, to this machine's server.
+func (t trip) crowded() bool {
+	return t.byLayout > probeFiles || t.calls > probeFiles || t.calls > 0 && t.served > t.calls*probeSize
+}
 
 // checkPaths writes to a mount, and sees which way the bytes go.
 func (h *host) checkPaths(ctx context.Context, m mount, folder string) {

@@ -22,6 +22,7 @@ func TestJudgeTrip(t *testing.T) {
 		{trip{byLayout: n, calls: n, served: all}, "Y", "ok host-match, ok pnfs, warning localio: Unmount all of "},
 		{trip{byLayout: n, calls: n / 2}, "Y", "ok localio, ok pnfs, problem host-match: In terrace.yaml"},
 		{trip{byLayout: n, calls: n}, "Y", "ok pnfs, problem host-match: In terrace.yaml, skipped localio"},
+		{trip{byLayout: n, calls: n, served: 50 * all}, "Y", "ok pnfs, skipped host-match, skipped localio"},
 		{trip{byLayout: 900, calls: 900, served: all}, "Y", "ok pnfs, skipped host-match, skipped localio"},
 		{trip{calls: n}, "Y", "problem pnfs: See in `mds sta, skipped host-match, skipped localio"},
 	} {

@@ -66,7 +66,10 @@ func (v Volume) Refused() bool {
 }
 
 // Permissions are a file's owner and mode.
-type Permissions struct{ UID, Mode uint32 }
+type Permissions struct {
+	UID, Mode uint32
+	NotFolder bool
+}
 
 // LocalFolders looks at the folders of a volume on this machine.
 func LocalFolders(dir string) (found Volume, err error) {
@@ -86,7 +89,7 @@ func Lstat(path string) (*Permissions, error) {
 		return nil, err
 	}
 	st := info.Sys().(*syscall.Stat_t)
-	return &Permissions{UID: st.Uid, Mode: st.Mode & 0o7777}, nil
+	return &Permissions{UID: st.Uid, Mode: st.Mode & 0o7777, NotFolder: !info.IsDir()}, nil
 }
 
 // Ahead compares the time that another machine put on a file with this one's, before and after the call.
