@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -134,7 +135,11 @@ func (b *Book) announce(e report.Event) {
 		"role", e.Role, "user", e.User, "address", e.Address, "forwarded_for", e.For)
 }
 
+// token matches one that a caller has sent in the wrong place.
+var token = regexp.MustCompile(`terrace-[a-z-]+-[A-Z2-7]{32}`)
+
 func clip(text string, limit int) string {
+	text = token.ReplaceAllString(text, "(a token)")
 	if len(text) > limit {
 		text = text[:limit] + "..."
 	}

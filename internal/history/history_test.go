@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -64,6 +65,14 @@ func TestItKeepsTheLastThousandInOrder(t *testing.T) {
 	slow("", nil)
 	if all := fmt.Sprint(store.open(t).Last(2000)); strings.Contains(all, "slow") {
 		t.Error("the end of an entry that had gone overwrote another")
+	}
+}
+
+func TestATokenInTheWrongPlaceIsNotKept(t *testing.T) {
+	b := newStore().open(t)
+	b.Note("revoke", "role="+access.ServerToken("secret")+" more", nil)
+	if got := b.Last(1)[0].Detail; got != "role=(a token) more" {
+		t.Errorf("it keeps %q", got)
 	}
 }
 
