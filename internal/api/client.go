@@ -95,7 +95,7 @@ func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 			resp, err = c.try(ctx, r, other)
 		}
 	}
-	if errors.Is(err, job.ErrDenied) && c.token.Renewable() {
+	if errors.Is(err, job.ErrDenied) && !errors.As(err, new(wrongRole)) && c.token.Renewable() {
 		return nil, errors.New(err.Error()) // no longer for good, so that a mover waits for a new token
 	}
 	return resp, err
@@ -151,6 +151,11 @@ func (c *Client) tryAt(ctx context.Context, base string, r request, token string
 	return nil, c.explain(resp)
 }
 
+// wrongRole is the refusal of a token that no rotation would mend.
+type wrongRole struct{ error }
+
+func (w wrongRole) Unwrap() error { return w.error }
+
 func (c *Client) explain(resp *http.Response) error {
 	var problem huma.ErrorModel
 	answer, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
@@ -163,7 +168,7 @@ func (c *Client) explain(resp *http.Response) error {
 	case code == http.StatusUnauthorized:
 		return fmt.Errorf("%s: %w; its data folder has the present admin.token, read-only.token and mover.token", c.base, job.ErrDenied)
 	case code == http.StatusForbidden && text != "":
-		return fmt.Errorf("%s: %w: %s", c.base, job.ErrDenied, text)
+		return wrongRole{fmt.Errorf("%s: %w: %s", c.base, job.ErrDenied, text)}
 	case code == http.StatusBadRequest && bytes.HasPrefix(answer, []byte(wantsTLS)):
 		return c.errWantsTLS()
 	case code == http.StatusRequestHeaderFieldsTooLarge:
