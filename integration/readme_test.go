@@ -18,6 +18,7 @@ import (
 
 // TestReadme sets a cluster up with the README's own commands, and then breaks it for `mds doctor`.
 func TestReadme(t *testing.T) {
+	t.Parallel()
 	t.Run("localio", func(t *testing.T) {
 		lab.Run(t, lab.Options{Guests: 2}, func(t *testing.T, l *lab.Lab) {
 			s := followReadme(t, l)

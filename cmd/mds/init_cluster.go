@@ -162,6 +162,8 @@ objectives: objectives.yaml     # where files belong, and how safe they must be
 
 nfs:
   listen: 0.0.0.0:2049
+# api:
+#   listen: 0.0.0.0:7049        # for movers on the hosts, and the dashboard; see docs/security.md for TLS
 
 backup:                         # of the metadata
   to: %q
