@@ -24,6 +24,8 @@ package:
 	@scripts/install-test-deps package
 	@scripts/package
 
+# Without cgo, it shares what is compiled with the static programs.
+lint: export CGO_ENABLED = 0
 lint:
 	@scripts/install-test-deps lint
 	go vet -tags guest ./...
@@ -40,12 +42,14 @@ test:
 	@echo "The first run spends about 15 minutes on that, mostly building one kernel. See docs/testing.md."
 	@scripts/install-test-deps
 	go mod download
-	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m -skip '^TestCrash$$' $(UNIT)
-	@# The detector would add minutes to these thousand crashes. The soak runs them under it.
-	TERRACE_TEST_ALL=1 go test $(AS_ROOT) -count=1 -run '^TestCrash$$' ./integration/sim
+	@# The detector would add minutes to the thousand crashes, which the soak runs under it, and has nothing to see in packaging.
+	(export CGO_ENABLED=0 TERRACE_TEST_ALL=1; go test $(AS_ROOT) -count=1 -timeout 20m ./packaging && \
+		go test $(AS_ROOT) -count=1 -timeout 20m -run '^TestCrash$$' ./integration/sim) & \
+		TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m -skip '^TestCrash$$' $(filter-out %/packaging,$(UNIT)); raced=$$?; \
+		wait $$! && exit $$raced
 	@# The linters get the time in which the guests wait.
 	nice -n 19 $(MAKE) --no-print-directory lint & \
-		TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 45m -v ./integration; guests=$$?; \
+		TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 45m -parallel 3 -v ./integration; guests=$$?; \
 		wait $$! && exit $$guests
 
 # Times Terrace beside its peers. ROWS is a regular expression. See docs/performance.md.

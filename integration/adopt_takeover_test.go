@@ -12,8 +12,6 @@ import (
 
 // exportOldDisk gives gpu1 a second export, /old. The mode of the file "acl" shows the ACL's mask, and so
 // would let in the group that the ACL keeps out.
-//
-//nolint:misspell // the command is called so
 const exportOldDisk = `
 mkdir /nvme/old /old
 mount --bind /nvme/old /old

@@ -180,7 +180,7 @@ func (s semantics) layoutReports(t *testing.T) {
 	s.Guest(2).DropCaches(t)
 	f = p.b.open(t, "f", unix.O_RDONLY|unix.O_DIRECT)
 	sameBytes(t, "the file", must(f.Read(0, mib))(t), data)
-	s.Guest(2).Run(t, fmt.Sprintf("find /nvme/objects -size %dc -exec chown 1:1 {} +; exportfs -f", len(data))) //nolint:misspell // a command
+	s.Guest(2).Run(t, fmt.Sprintf("find /nvme/objects -size %dc -exec chown 1:1 {} +; exportfs -f", len(data)))
 	sameBytes(t, "the file", must(f.Read(0, mib))(t), data)
 	testenv.Eventually(t, "the mds to accept LAYOUTERROR", func() bool { return accepted("LAYOUTERROR") })
 	succeeds(t, f.Close())

@@ -221,7 +221,7 @@ func restoresFromBeforeAMove(s *site) {
 
 	// While east serves the share, main cannot have it back by a configuration that is as old as the backup.
 	now := s.text
-	withoutGroups := old[:strings.Index(old, "groups:")] + "shares: {name: ai}\n" + old[strings.Index(old, "volumes:"):]
+	withoutGroups := splice(old, "groups:", "volumes:", "shares: {name: ai}\n")
 	for _, s.text = range []string{old, withoutGroups} {
 		_, err = s.main.restore(mains)
 		s.says(err, "group east holds share ai")
@@ -246,7 +246,7 @@ func keepsTheSharesOfAGroupThatIsGone(s *site) {
 	s.main.stop()
 	with := s.text
 	remove := func(from, to string) {
-		s.text = s.text[:strings.Index(s.text, from)] + s.text[strings.Index(s.text, to):]
+		s.text = splice(s.text, from, to, "")
 	}
 	remove("- {name: east", "shares:")
 	s.edit("{name: team, group: east}", "{name: team}")

@@ -112,6 +112,13 @@ func (s *site) edit(from, to string) {
 	s.text = strings.Replace(s.text, from, to, 1)
 }
 
+// splice replaces the text from one mark up to another.
+func splice(text, from, to, with string) string {
+	before, _, _ := strings.Cut(text, from)
+	_, after, _ := strings.Cut(text, to)
+	return before + with + to + after
+}
+
 func (s *site) start() {
 	s.t.Helper()
 	s.main.start()

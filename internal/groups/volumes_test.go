@@ -132,7 +132,7 @@ func waitsForASilentGroup(s *site) {
 
 	// Nor does it help to take the group out of the configuration.
 	text := s.text
-	s.text = text[:strings.Index(text, "groups:")] + "api: {listen: '127.0.0.1:0'}\nshares: {name: ai}\n" + text[strings.Index(text, "volumes:"):]
+	s.text = splice(text, "groups:", "volumes:", "api: {listen: '127.0.0.1:0'}\nshares: {name: ai}\n")
 	s.edit("listen: 127.0.0.1,", "listen: '127.0.0.1:0',")
 	s.main.restart()
 	refused()
