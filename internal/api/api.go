@@ -18,6 +18,9 @@ import (
 	"github.com/terracefs/terrace/internal/version"
 )
 
+// MaxBody is above the limit on an objectives file, whose parser explains it better.
+const MaxBody = 2 << 20
+
 // body is a request or a response that has nothing but its body.
 type body[T any] struct{ Body T }
 
@@ -77,11 +80,10 @@ func plainRoute(api huma.API, least access.Role, pattern string, handler http.Ha
 }
 
 func operation(least access.Role, pattern, summary string) huma.Operation {
-	const maxBody = 2 << 20 // above the limit on an objectives file, whose parser explains it better
 	method, path, _ := strings.Cut(pattern, " ")
 	op := huma.Operation{
 		OperationID: strings.ToLower(method) + strings.ReplaceAll(strings.TrimPrefix(path, "/v1"), "/", "-"),
-		Method:      method, Path: path, Summary: summary, MaxBodyBytes: maxBody, Extensions: map[string]any{roleKey: least},
+		Method:      method, Path: path, Summary: summary, MaxBodyBytes: MaxBody, Extensions: map[string]any{roleKey: least},
 	}
 	if least == access.Public {
 		op.Security = []map[string][]string{{}}

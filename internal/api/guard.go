@@ -74,14 +74,14 @@ func (rt *router) guard(who identify, next http.Handler) http.Handler {
 		}
 		switch {
 		case err != nil:
-			refuse(w, http.StatusServiceUnavailable, err.Error())
+			Refuse(w, http.StatusServiceUnavailable, err.Error())
 		case role == "":
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			refuse(w, http.StatusUnauthorized, "send the contents of admin.token, read-only.token or mover.token as a bearer token")
+			Refuse(w, http.StatusUnauthorized, "send the contents of admin.token, read-only.token or mover.token as a bearer token")
 		case least == "":
-			refuse(w, http.StatusForbidden, "this route declares no role, so no token may use it")
+			Refuse(w, http.StatusForbidden, "this route declares no role, so no token may use it")
 		case !role.May(least):
-			refuse(w, http.StatusForbidden, fmt.Sprintf("this needs the %s token, and was given the %s token", least, role))
+			Refuse(w, http.StatusForbidden, fmt.Sprintf("this needs the %s token, and was given the %s token", least, role))
 		default:
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, role)))
 		}
@@ -97,7 +97,8 @@ func (rt *router) handler(opts Options) http.Handler {
 	return rt.guard(func(_ context.Context, token string) (access.Role, error) { return opts.Tokens.Identify(token), nil }, routes)
 }
 
-func refuse(w http.ResponseWriter, status int, detail string) {
+// Refuse answers with an error, in the form that the routes give theirs.
+func Refuse(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(huma.ErrorModel{Title: http.StatusText(status), Status: status, Detail: detail}) // the caller has gone

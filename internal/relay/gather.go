@@ -12,6 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -35,7 +38,7 @@ func (r *reply) err() error {
 	if r.code == http.StatusOK {
 		return nil
 	}
-	var p problem
+	var p huma.ErrorModel
 	_ = json.Unmarshal(r.body.Bytes(), &p) // without one, the status speaks
 	if r.code == http.StatusServiceUnavailable && p.Detail != "" {
 		return errors.New(p.Detail)
@@ -88,7 +91,7 @@ func (rl Relay) gather(w http.ResponseWriter, r *http.Request, groups []report.G
 	}
 	merged, err := m.merge(kept)
 	if err != nil {
-		refuse(w, http.StatusServiceUnavailable, err)
+		api.Refuse(w, http.StatusServiceUnavailable, err.Error())
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")

@@ -5,7 +5,6 @@ package relay
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
 )
@@ -25,7 +25,6 @@ const (
 	groupKey = "group"
 	// passedOn marks a request that must go no further: two servers could each take the other for its owner.
 	passedOn = "Terrace-Relayed"
-	maxBody  = 2 << 20
 )
 
 // Relay is an http.Handler around the routes of one mds.
@@ -43,7 +42,7 @@ func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	groups, err := rl.Groups()
 	if err != nil {
-		refuse(w, http.StatusInternalServerError, err)
+		api.Refuse(w, http.StatusInternalServerError, err.Error())
 		return
 	}
 	query := r.URL.Query()
@@ -52,7 +51,7 @@ func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case name != "":
 		i := slices.IndexFunc(groups, func(g report.Group) bool { return g.Name == name })
 		if i < 0 {
-			refuse(w, http.StatusBadRequest, fmt.Errorf("there is no group %q; `mds status` lists them", name))
+			api.Refuse(w, http.StatusBadRequest, fmt.Sprintf("there is no group %q; `mds status` lists them", name))
 			return
 		}
 		rl.pass(w, r, groups[i])
@@ -63,7 +62,7 @@ func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case query.Has("id"):
 		rl.pass(w, r, ownerOfID(groups, query.Get("id")))
 	case pattern == "GET /v1/backup":
-		refuse(w, http.StatusBadRequest, errors.New("each group has a backup of its own; name one with --group"))
+		api.Refuse(w, http.StatusBadRequest, "each group has a backup of its own; name one with --group")
 	case gathered:
 		rl.gather(w, r, groups, merge)
 	case pattern == "POST /v1/stagings" || pattern == "POST /v1/adoptions":
@@ -100,16 +99,16 @@ func (rl Relay) pass(w http.ResponseWriter, r *http.Request, to report.Group) {
 		return
 	}
 	if r.Header.Get(passedOn) != "" {
-		refuse(w, http.StatusBadGateway, fmt.Errorf("the address of group %s leads to another group's mds; give all the same configuration", to.Name))
+		api.Refuse(w, http.StatusBadGateway, fmt.Sprintf("the address of group %s leads to another group's mds; give all the same configuration", to.Name))
 		return
 	}
 	if to.API == "" {
-		refuse(w, http.StatusServiceUnavailable, fmt.Errorf("group %s is not in this server's configuration; restart it with one that has every group", to.Name))
+		api.Refuse(w, http.StatusServiceUnavailable, fmt.Sprintf("group %s is not in this server's configuration; restart it with one that has every group", to.Name))
 		return
 	}
 	target, err := url.Parse(to.API)
 	if err != nil {
-		refuse(w, http.StatusInternalServerError, err)
+		api.Refuse(w, http.StatusInternalServerError, err.Error())
 		return
 	}
 	proxy := httputil.ReverseProxy{
@@ -123,7 +122,7 @@ func (rl Relay) pass(w http.ResponseWriter, r *http.Request, to report.Group) {
 			p.Out.Header.Set(passedOn, "1")
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			refuse(w, http.StatusServiceUnavailable, fmt.Errorf("group %s does not answer at %s: %w", to.Name, to.API, err))
+			api.Refuse(w, http.StatusServiceUnavailable, fmt.Sprintf("group %s does not answer at %s: %v", to.Name, to.API, err))
 		},
 	}
 	proxy.ServeHTTP(w, r)
@@ -131,23 +130,10 @@ func (rl Relay) pass(w http.ResponseWriter, r *http.Request, to report.Group) {
 
 // readBody leaves the body to be read again.
 func readBody(w http.ResponseWriter, r *http.Request) (_ []byte, ok bool) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxBody))
 	if err != nil {
-		refuse(w, http.StatusRequestEntityTooLarge, err)
+		api.Refuse(w, http.StatusRequestEntityTooLarge, err.Error())
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return body, err == nil
-}
-
-// problem is an error as the API gives it.
-type problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-}
-
-func refuse(w http.ResponseWriter, code int, err error) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(problem{http.StatusText(code), code, err.Error()}) // the caller has gone
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -159,7 +160,7 @@ func TestNoVerdictWithoutEveryGroup(t *testing.T) {
 func TestNameIsLookedForInEveryGroup(t *testing.T) {
 	s := newSite(t, func(group string, w http.ResponseWriter, r *http.Request) {
 		if name := r.URL.Query().Get("name"); name != "job" || group == "east" {
-			refuse(w, http.StatusBadRequest, fmt.Errorf("no staging is called %s", name))
+			api.Refuse(w, http.StatusBadRequest, fmt.Sprintf("no staging is called %s", name))
 			return
 		}
 		fmt.Fprint(w, `{"name": "job", "files": 2, "files_done": 1}`)
