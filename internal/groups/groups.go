@@ -16,6 +16,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/fleet"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/namespace"
 	"github.com/terracefs/terrace/tiers"
@@ -108,12 +109,7 @@ func (p *peer) sendSlow(ctx context.Context, to string, m message) (reply, error
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(p.Patience / 10):
-			}
+		for nap.Sleep(ctx, p.Patience/10) {
 			if _, err := p.sendQuick(ctx, to, message{}); err != nil {
 				cancel(err)
 			}
