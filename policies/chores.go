@@ -144,9 +144,10 @@ func (b *batch) walkFolder(dir *namespace.Inode, budget int) (left int, err erro
 
 // enterFolder puts a folder in line to be walked from its start, if any objective can reach it.
 // Where none can, files need nothing: an aligned one stays so, and the sweep finds the others.
+// The exception is a file in a pack on an export, which has to come out.
 func (b *batch) enterFolder(dir *namespace.Inode, path string) {
 	dir.Due, dir.Walked = walking.time(), 0
-	if !b.loop.e.objectives.Load().Reaches(path) {
+	if !b.loop.e.objectives.Load().Reaches(path) && !b.packedExports() {
 		dir.Due, b.loop.pruned = time.Time{}, true
 	}
 }

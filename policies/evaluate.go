@@ -20,6 +20,8 @@ type batch struct {
 	tx       *namespace.Tx
 	seen     map[namespace.ID]bool
 	findings map[namespace.ID]*finding
+	// packedExports reports whether the share has a pack on any export.
+	packedExports func() bool
 
 	// What follows once the transaction is durable.
 	checks  []*check

@@ -176,6 +176,7 @@ func (l *loop) transact(share namespace.ShareID, fn func(*batch) error) error {
 		var b *batch
 		err := l.e.ns.Update(share, func(tx *namespace.Tx) error {
 			b = &batch{loop: l, tx: tx, seen: make(map[namespace.ID]bool)}
+			b.packedExports = sync.OnceValue(func() bool { return l.e.hasPackedExport(&tx.View) })
 			return fn(b)
 		})
 		if bad, ok := errors.AsType[*fileError](err); ok {

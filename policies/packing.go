@@ -58,6 +58,14 @@ func (r *repacker) packedOn(o *objectives.Objective) map[namespace.VolumeID]bool
 	return found
 }
 
+// hasPackedExport goes by the slack, which every pack has in its headers.
+func (e *Engine) hasPackedExport(v *namespace.View) bool {
+	return slices.ContainsFunc(e.opts.Volumes.All(), func(m *tiers.Member) bool {
+		_, direct := m.Volume.(tiers.Direct)
+		return direct && v.Usage(namespace.VolumeID(m.ID)).Slack > 0
+	})
+}
+
 // takesData reports whether a copy can be made on a volume now.
 func (e *Engine) takesData(volume namespace.VolumeID) bool {
 	return e.isUp(volume) && !e.member(volume).Health().Closed()

@@ -205,6 +205,40 @@ func TestPackFollowsTheObjective(t *testing.T) {
 	}
 }
 
+func TestFileLeavesItsPackWhenNoObjectiveReachesIt(t *testing.T) {
+	for name, change := range map[string]func(*harness) (path string){
+		"the objectives are dropped": func(h *harness) string {
+			h.apply("objectives: []")
+			return "/ai/set/deep/a"
+		},
+		"they move elsewhere": func(h *harness) string {
+			h.apply("objectives: [{name: a, path: /ai/other, pack: true}]")
+			return "/ai/set/deep/a"
+		},
+		"the folder is renamed": func(h *harness) string {
+			h.Rename("/ai/set", "/ai/away")
+			return "/ai/away/deep/a"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t)
+			h.startMover()
+			h.Create("/ai/set", namespace.Dir)
+			h.Create("/ai/set/deep", namespace.Dir)
+			h.Write("/ai/set/deep/a", "gpu1", "small")
+			h.apply("objectives: [{name: a, path: /ai/set, pack: true}]")
+			if h.soundPacks(); !h.Copy("/ai/set/deep/a", "gpu1").Packed() {
+				t.Fatal("the file was not packed")
+			}
+			path := change(h)
+			if h.soundPacks(); h.Copy(path, "gpu1").Packed() {
+				t.Fatal("the file is still packed")
+			}
+			h.Expect(path, "gpu1", "small")
+		})
+	}
+}
+
 func TestOldVersionsKeepTheirPack(t *testing.T) {
 	h := newHarness(t)
 	first := h.onePack(4)
