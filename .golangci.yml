@@ -29,43 +29,43 @@ linters:
     depguard:
       rules:
         namespace:
-          files: ["${base-path}/namespace/**", "!$test"]
+          files: ["${base-path}/internal/namespace/**", "!$test"]
           deny:
-            - {pkg: github.com/terracefs/terrace/objectives, desc: namespace knows no other room}
-            - {pkg: github.com/terracefs/terrace/tiers, desc: namespace knows no other room}
-            - {pkg: github.com/terracefs/terrace/policies, desc: namespace knows no other room}
-            - {pkg: github.com/terracefs/terrace/nfs, desc: namespace knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/objectives, desc: namespace knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/tiers, desc: namespace knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/policies, desc: namespace knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/nfs$, desc: namespace knows no other room}
         objectives:
-          files: ["${base-path}/objectives/**", "!$test"]
+          files: ["${base-path}/internal/objectives/**", "!$test"]
           deny:
-            - {pkg: github.com/terracefs/terrace/namespace, desc: objectives knows no other room}
-            - {pkg: github.com/terracefs/terrace/tiers, desc: objectives knows no other room}
-            - {pkg: github.com/terracefs/terrace/policies, desc: objectives knows no other room}
-            - {pkg: github.com/terracefs/terrace/nfs, desc: objectives knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/namespace, desc: objectives knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/tiers, desc: objectives knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/policies, desc: objectives knows no other room}
+            - {pkg: github.com/terracefs/terrace/internal/nfs$, desc: objectives knows no other room}
         tiers:
-          files: ["${base-path}/tiers/**", "!$test"]
+          files: ["${base-path}/internal/tiers/**", "!$test"]
           deny:
-            - {pkg: github.com/terracefs/terrace/namespace, desc: tiers knows only the wire packages}
-            - {pkg: github.com/terracefs/terrace/objectives, desc: tiers knows only the wire packages}
-            - {pkg: github.com/terracefs/terrace/policies, desc: tiers knows only the wire packages}
-            - {pkg: github.com/terracefs/terrace/nfs, desc: tiers knows only the wire packages}
+            - {pkg: github.com/terracefs/terrace/internal/namespace, desc: tiers knows only the wire packages}
+            - {pkg: github.com/terracefs/terrace/internal/objectives, desc: tiers knows only the wire packages}
+            - {pkg: github.com/terracefs/terrace/internal/policies, desc: tiers knows only the wire packages}
+            - {pkg: github.com/terracefs/terrace/internal/nfs$, desc: tiers knows only the wire packages}
         policies:
-          files: ["${base-path}/policies/**", "!$test"]
+          files: ["${base-path}/internal/policies/**", "!$test"]
           deny:
-            - {pkg: github.com/terracefs/terrace/nfs, desc: declare a small interface instead}
+            - {pkg: github.com/terracefs/terrace/internal/nfs$, desc: declare a small interface instead}
         nfs:
-          files: ["${base-path}/nfs/**", "!$test"]
+          files: ["${base-path}/internal/nfs/**", "!$test"]
           deny:
-            - {pkg: github.com/terracefs/terrace/objectives, desc: declare a small interface instead}
-            - {pkg: github.com/terracefs/terrace/policies, desc: declare a small interface instead}
+            - {pkg: github.com/terracefs/terrace/internal/objectives, desc: declare a small interface instead}
+            - {pkg: github.com/terracefs/terrace/internal/policies, desc: declare a small interface instead}
         wire:
           files: ["${base-path}/internal/xdr/**", "${base-path}/internal/rpc/**", "${base-path}/internal/nfs3/**", "!$test"]
           deny:
-            - {pkg: github.com/terracefs/terrace/namespace, desc: the wire packages know no room}
-            - {pkg: github.com/terracefs/terrace/objectives, desc: the wire packages know no room}
-            - {pkg: github.com/terracefs/terrace/tiers, desc: the wire packages know no room}
-            - {pkg: github.com/terracefs/terrace/policies, desc: the wire packages know no room}
-            - {pkg: github.com/terracefs/terrace/nfs, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/internal/namespace, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/internal/objectives, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/internal/tiers, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/internal/policies, desc: the wire packages know no room}
+            - {pkg: github.com/terracefs/terrace/internal/nfs$, desc: the wire packages know no room}
         product:
           files: ["$all", "!${base-path}/integration/**", "!$test"]
           deny:

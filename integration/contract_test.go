@@ -14,8 +14,8 @@ func TestVolumeContractOnKnfsd(t *testing.T) {
 		host := l.Guest(1)
 		host.Export(t)
 		host.Run(t, "mkdir /nvme/contract")
-		cmd := exec.Command(l.BuildTests(t, "./tiers"), "-test.v", "-test.timeout=5m", "-test.run=^TestContract$/^export$")
-		cmd.Dir = "../tiers"
+		cmd := exec.Command(l.BuildTests(t, "./internal/tiers"), "-test.v", "-test.timeout=5m", "-test.run=^TestContract$/^export$")
+		cmd.Dir = "../internal/tiers"
 		cmd.Env = append(os.Environ(), "TERRACE_TEST_EXPORT=nfs://"+host.Address+"/nvme/contract")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)

@@ -11,10 +11,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/load"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 type benchReport struct {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/load"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 // benchTarget opens a folder, or dials a namespace path as that many clients.

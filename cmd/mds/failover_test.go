@@ -20,8 +20,8 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 const standbyConfig = `

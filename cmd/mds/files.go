@@ -16,10 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/filetree"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 // inNamespace marks a path as the namespace's where it could also be a local one.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 // listed is one line of ls.

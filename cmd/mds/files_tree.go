@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/filetree"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 // treeFlags are those that cp and rm share.

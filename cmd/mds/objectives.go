@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/objectives"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/yamlfile"
-	"github.com/terracefs/terrace/objectives"
-	"github.com/terracefs/terrace/policies"
 )
 
 // readObjectives finds the mistakes that need no list of volumes.

@@ -8,17 +8,17 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/demo"
 	"github.com/terracefs/terrace/internal/metastore"
+	"github.com/terracefs/terrace/internal/objectives"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/shards"
 	"github.com/terracefs/terrace/internal/surface"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/nfs/client"
-	"github.com/terracefs/terrace/objectives"
 )
 
 func TestSurfaceOfCommands(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/policies"
 )
 
 // The copy would take days, and its lease would last an hour.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // sourceFolderSize is about what a tree of source code has.

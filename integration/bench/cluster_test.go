@@ -8,7 +8,7 @@ import (
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // cluster is a whole mds with its mover, in this process. It syncs as it does in service.

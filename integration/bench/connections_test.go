@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/terracefs/terrace/nfs/client"
+	"github.com/terracefs/terrace/client"
 )
 
 // BenchmarkConnections has one session read streams, as a mount does with nconnect and without.

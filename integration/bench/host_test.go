@@ -12,9 +12,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/load"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 const localDisk = "the local disk"

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 var largeMiB = flag.Int("mib", 1024, "the size of a large file, in MiB")

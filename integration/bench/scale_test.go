@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const (

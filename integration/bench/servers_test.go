@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 const (

@@ -21,10 +21,10 @@ import (
 	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/server"
-	"github.com/terracefs/terrace/policies"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const (

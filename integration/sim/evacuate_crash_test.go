@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // TestCrashInAMove crashes before and after each durable step of a move, with a write in the middle.

@@ -14,7 +14,7 @@ import (
 	"github.com/terracefs/terrace/internal/nfs4client"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // folder hides what only an export can do, so that no layout names it.

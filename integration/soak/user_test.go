@@ -14,8 +14,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/nap"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 // slots is how many files a user has in each folder, so that the namespace stops growing.

@@ -17,13 +17,13 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/schedule"
 	"github.com/terracefs/terrace/internal/source"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
 )
 
 // Clients is the NFS server.

@@ -15,8 +15,8 @@ import (
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/testenv"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/tiers"
 )
 
 // bucketWorld has a prefix on a real server as its source.

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/source"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // takeUp follows a file that a reader has found changed or gone, so that it need not wait for a scan.

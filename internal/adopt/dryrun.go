@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // rehearsal is a scan that records nothing. It counts each name of a file that has several.

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/keyname"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/source"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // reservedName is hidden by the status file that NFS shows in every folder.

@@ -14,9 +14,9 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/terracefs/terrace/internal/keyname"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/source"
-	"github.com/terracefs/terrace/namespace"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // fate is how an entry has left the source.

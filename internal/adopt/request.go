@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/source"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
 )
 
 // proposal is a request that has been checked.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Adoptions describes every source, without its notes.

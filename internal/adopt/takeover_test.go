@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
 )
 
 func TestATakeOverDeletesOnlyWhatHasMovedAndLosesNothing(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/source"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // errOvertaken means that another scan of the entry came in between.

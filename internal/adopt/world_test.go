@@ -14,18 +14,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/client"
-	"github.com/terracefs/terrace/policies"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // world is a whole mds, and a source called old that appears at /ai/old.

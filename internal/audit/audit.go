@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/fleet"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // FirstBackup is the lowest id of a backup's object. Every file's object is below it.

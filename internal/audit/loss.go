@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/terracefs/terrace/internal/fleet"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Ledger is the volumes on record, by number.

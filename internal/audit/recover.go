@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Recoverable lists the files at or below a path that are lost or have an older version.

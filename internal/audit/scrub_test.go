@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/terracefs/terrace/internal/audit"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/rig"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // interrupted lets a test act between the reading of a file's record and that of its object.

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/datadir"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const archiveName = "terrace-metadata.db"

@@ -11,9 +11,9 @@ import (
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/postgres"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // The groups put their backups on one volume. The bits of an id between the top one and the time tell them apart.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const probeTimeout = 15 * time.Second

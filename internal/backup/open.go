@@ -12,9 +12,9 @@ import (
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // Opened is a backup that is being read, with the volumes that it names.

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/terracefs/terrace/internal/audit"
+	"github.com/terracefs/terrace/internal/namespace"
 	copies "github.com/terracefs/terrace/internal/stored"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/yamlfile"
-	"github.com/terracefs/terrace/tiers"
 )
 
 // ParseVolumes reads one item of volumes, by the rules of terrace.yaml, as if it came after others.

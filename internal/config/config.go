@@ -14,10 +14,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/objectives"
 	"github.com/terracefs/terrace/internal/schedule"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/yamlfile"
-	"github.com/terracefs/terrace/objectives"
-	"github.com/terracefs/terrace/tiers"
 )
 
 // Config is a valid configuration, with its defaults filled in and its paths absolute.

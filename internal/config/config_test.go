@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/terracefs/terrace/objectives"
-	"github.com/terracefs/terrace/policies"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/objectives"
+	"github.com/terracefs/terrace/internal/policies"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // load parses text, adding a share and a volume after it unless it has its own.

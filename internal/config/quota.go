@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/objectives"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/yamlfile"
-	"github.com/terracefs/terrace/objectives"
-	"github.com/terracefs/terrace/tiers"
 )
 
 func (s *Share) readQuota(n *yamlfile.Node) {

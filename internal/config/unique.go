@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // volumeIndex finds volumes that clash by name or by place.

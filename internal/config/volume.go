@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/hostlist"
+	"github.com/terracefs/terrace/internal/objectives"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/units"
 	"github.com/terracefs/terrace/internal/yamlfile"
-	"github.com/terracefs/terrace/objectives"
-	"github.com/terracefs/terrace/tiers"
 )
 
 const (

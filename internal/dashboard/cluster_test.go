@@ -17,12 +17,12 @@ import (
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/policies"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const mib = 1 << 20

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/access"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
 )
 
 func thousandHosts(b browser) {

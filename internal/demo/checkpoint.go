@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/terracefs/terrace/nfs/client"
+	"github.com/terracefs/terrace/client"
 )
 
 const (

@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/bypass/lender"
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/mover"
-	"github.com/terracefs/terrace/nfs/client"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // host stands in for a GPU server: a disk, a mover, and the client of the job that runs there.

@@ -11,7 +11,7 @@ import (
 	"github.com/terracefs/terrace/internal/exam"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 func must(t *testing.T, err error) {

@@ -14,7 +14,7 @@ import (
 	"github.com/terracefs/terrace/internal/hostlist"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rpc"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const (

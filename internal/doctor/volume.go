@@ -13,7 +13,7 @@ import (
 	"github.com/terracefs/terrace/internal/exam"
 	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs3"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // volume is the checks of one volume, by the mds.

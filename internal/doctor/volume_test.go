@@ -19,7 +19,7 @@ import (
 	"github.com/terracefs/terrace/internal/hostlist"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 func folderOf(t *testing.T, export string) string {

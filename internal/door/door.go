@@ -7,9 +7,9 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Door lets callers in. Making a User is cheap, and checks nothing.

@@ -21,8 +21,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/terracefs/terrace/internal/filetree"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // mostFailures bounds the list in the result.

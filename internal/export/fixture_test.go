@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/terracefs/terrace/internal/export"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/stored"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // fixture is a namespace on volumes in memory, and a folder that does not exist yet.

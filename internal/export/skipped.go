@@ -6,9 +6,9 @@ import (
 	"path"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
 )
 
 func within(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }

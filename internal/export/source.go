@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/stored"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
 	"github.com/terracefs/terrace/internal/xdr"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"path"
 	"time"
 
-	"github.com/terracefs/terrace/nfs/client"
+	"github.com/terracefs/terrace/client"
 )
 
 // files is what a share and an os.Root have in common. Neither lets a name lead outside it.

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Goal is what a wait on volumes is for.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // Enrollment is a change to the record of a source, which the group that adopts it has looked at.

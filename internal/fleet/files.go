@@ -5,10 +5,10 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
 )
 
 const openThere = "it is open for writing there"

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const (

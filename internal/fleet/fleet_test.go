@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/rig"
-	"github.com/terracefs/terrace/namespace"
 )
 
 func TestAPollReadsABoundedPartOfWhatIsStuck(t *testing.T) {

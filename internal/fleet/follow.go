@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/config"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // AttachCopy is Attach for a group that has a copy of main's records.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/objectives"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/objectives"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 func specOf(v namespace.Volume) tiers.Spec {

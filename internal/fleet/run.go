@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // sweepTicks is the number of ticks between looks at the removed volumes.

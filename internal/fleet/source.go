@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/stored"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // AddSource takes in storage to adopt into a share, described as an item of the configuration's volumes, and writes

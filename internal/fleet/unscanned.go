@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // unscanned names the sources that may have files of which the namespace knows nothing yet. A lost one is given up.

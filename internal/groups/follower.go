@@ -9,9 +9,9 @@ import (
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/fleet"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Follower is the end of a group other than main.

@@ -16,10 +16,10 @@ import (
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/fleet"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // ObjectivesSetting is where a follower finds the text of main's objectives.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/fleet"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nap"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Leader is main's end.

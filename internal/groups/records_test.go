@@ -11,9 +11,9 @@ import (
 
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
 )
 
 func followsMain(s *site) {

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/client"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/regroup"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 func TestRegrouping(t *testing.T) {

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/bypass/lender"
 	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 func TestAnyServerAnswers(t *testing.T) {

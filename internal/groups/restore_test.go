@@ -9,10 +9,10 @@ import (
 
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/backup"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 func (g *group) backUp() report.Backup {

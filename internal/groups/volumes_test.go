@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 func (s *site) awaitDrained(volume string) {

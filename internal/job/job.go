@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // MaxBatch is the most jobs that one mover runs at once.

@@ -1,6 +1,6 @@
 package job
 
-import "github.com/terracefs/terrace/tiers"
+import "github.com/terracefs/terrace/internal/tiers"
 
 // Origin finds a file in an adopted source. Its fields are not strings, because JSON would spoil them.
 type Origin struct {

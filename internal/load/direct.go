@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/terracefs/terrace/nfs/client"
+	"github.com/terracefs/terrace/client"
 )
 
 // Direct is a target that is reached through direct clients, all dialled to the same folder.

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // The refusals that a client with a layout can meet, besides tiers.ErrUnreachable and tiers.ErrFull.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/terracefs/terrace/internal/memvol"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // Package tiers runs the volume contract on this package. These tests cover what it adds.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 var sentinel = time.Unix(tiers.Sentinel, 0)

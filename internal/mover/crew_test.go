@@ -13,7 +13,7 @@ import (
 	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // startCrew runs one mover for two sites, which stand for two groups.

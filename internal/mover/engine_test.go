@@ -13,11 +13,11 @@ import (
 
 	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/mover"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/policies"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const mib = 1 << 20

@@ -21,11 +21,11 @@ import (
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/mover"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/policies"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // TestMain lets a test run this binary as a mover that it can kill.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/nap"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // DefaultJobs is how many copies a mover makes at once unless told otherwise.

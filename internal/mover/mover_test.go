@@ -15,7 +15,7 @@ import (
 	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const source, target = 1, 2

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // pack makes a pack, and notes in the result what became of each member.

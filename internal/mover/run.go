@@ -8,7 +8,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/nap"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/job"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // shunned is how long a mover declines a volume that it could not reach.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/bubble"
 	"github.com/terracefs/terrace/internal/job"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // changing is an mds whose volumes come and go.

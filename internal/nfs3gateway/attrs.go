@@ -5,8 +5,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/xdr"
-	"github.com/terracefs/terrace/namespace"
 )
 
 const (

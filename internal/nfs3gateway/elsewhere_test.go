@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nfs"
 	"github.com/terracefs/terrace/internal/nfs4"
-	"github.com/terracefs/terrace/nfs"
 )
 
 func TestAShareOfAnotherGroup(t *testing.T) {

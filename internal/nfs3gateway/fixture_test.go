@@ -13,13 +13,13 @@ import (
 
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/memvol"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nfs"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/rpc"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/xdr"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs"
-	"github.com/terracefs/terrace/tiers"
 )
 
 // fixture is a gateway to a server with one volume and no policies.

@@ -15,12 +15,12 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nfs"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/internal/xdr"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs"
 )
 
 func TestAHandleSurvivesARenameAndARestart(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 	gonfs "github.com/willscott/go-nfs"
 
 	"github.com/terracefs/terrace/internal/door"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // go-nfs answers MNT, READLINK and FSSTAT, once the caller's right to them has been checked. Each of

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/door"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // The procedures of MOUNT (section 5.2).

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nfs4"
-	"github.com/terracefs/terrace/namespace"
 )
 
 func (c *call) find(at namespace.Place) (*namespace.Inode, error) {

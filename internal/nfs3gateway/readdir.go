@@ -3,8 +3,8 @@ package nfs3gateway
 import (
 	"cmp"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nfs4"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // trailer is the size of what follows the last entry.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 const markSetting = "regroup/move"

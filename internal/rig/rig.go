@@ -15,10 +15,10 @@ import (
 
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/memvol"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/stored"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
 )
 
 // Quiet is a log that goes nowhere.

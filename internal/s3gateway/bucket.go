@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/door"
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 // patience is how long one step of a call may wait for a recall, a volume or the grace period. It is

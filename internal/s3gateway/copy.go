@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 type copyResult struct {

@@ -10,10 +10,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/terracefs/terrace/internal/nfs"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/s3gateway"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/nfs"
 )
 
 // eastEndpoint has no server: no client follows the answer by itself.

@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nfs4"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // code is one of S3's error codes, with its HTTP status.

@@ -22,14 +22,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/client"
-	"github.com/terracefs/terrace/policies"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 // S3 has no folders: a prefix lasts as long as some key has it. So a folder that was made only to hold

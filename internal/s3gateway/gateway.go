@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/door"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nfs4"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // maxCalls bounds the buffers that one access key holds. Each has its own bound, so none stalls another.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 // maxKey is S3's limit. It binds only what is made here: a longer path can be listed and read.

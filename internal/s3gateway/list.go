@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 // maxPage is the most keys, parts or uploads in one answer.

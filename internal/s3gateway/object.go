@@ -11,7 +11,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 // maxObject is S3's limit on an object. Here one PUT may be as large.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/terracefs/terrace/namespace"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 // viewBudget is how many names one view of the namespace may read, since a view pins old pages.

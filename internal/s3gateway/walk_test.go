@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/rig"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // page walks in views that each read a few names, and returns how many views that took.

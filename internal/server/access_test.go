@@ -25,7 +25,7 @@ import (
 	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 func (c *cluster) inData(name string) string {

@@ -15,10 +15,10 @@ import (
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/kv"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // newBackedUpCluster returns once the first scheduled backup is done. The next is far off.

@@ -6,10 +6,10 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 // await polls a pause or a drain until it is done.

@@ -11,9 +11,9 @@ import (
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/history"
 	"github.com/terracefs/terrace/internal/metrics"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/version"
-	"github.com/terracefs/terrace/namespace"
 )
 
 func (s *Server) metrics() http.Handler {

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/mover"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // builtIn is the name of the mover inside the mds.

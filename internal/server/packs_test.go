@@ -11,7 +11,7 @@ import (
 	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const packedOnNAS = "objectives: [{name: a, confine_to: nas, pack: true}]"

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/terracefs/terrace/internal/config"
-	"github.com/terracefs/terrace/nfs"
+	"github.com/terracefs/terrace/internal/nfs"
 )
 
 // referrals returns the other groups' shares, but for any to which main has yet to give an id.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/relay"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Groups lists the groups, main first. Without any in the configuration, main has every share.

@@ -5,8 +5,8 @@ import (
 	"net"
 
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/s3gateway"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // prepareS3 reads the gateway's secrets and takes its port, if it is configured. The function that it

@@ -28,12 +28,12 @@ import (
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/metrics"
 	"github.com/terracefs/terrace/internal/mover"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nfs"
+	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/s3gateway"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs"
-	"github.com/terracefs/terrace/policies"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // settle is how long the start waits for the volumes' first answers.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/nfs/client"
 )
 
 func TestShutdownAnswersTheCallInFlight(t *testing.T) {

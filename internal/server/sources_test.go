@@ -14,16 +14,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/backup"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/mover"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/testenv"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/nfs/client"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // sourced is a cluster with a source called old, whose files the test records by hand.

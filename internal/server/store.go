@@ -10,9 +10,9 @@ import (
 
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/postgres"
 	"github.com/terracefs/terrace/internal/regroup"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // ownerSetting names the mds that serves from PostgreSQL, until it has stopped in good order.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tree"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // maxTagKey leaves room for "user." in the name of an extended attribute.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/fleet"
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 func (s *Server) opener() fleet.Opener {

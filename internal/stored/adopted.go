@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // Source is what an adopted volume can do with its files.

@@ -5,8 +5,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/terracefs/terrace/namespace"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // Object returns a copy as tiers.Stat, ReadAt, Sum and Copy take it.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // Page returns up to limit of a folder's entries, of any type, that follow a cookie. If there are more, next is the

@@ -9,8 +9,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/namespace"
 )
 
 // page is how many entries one view reads.

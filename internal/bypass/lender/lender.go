@@ -16,7 +16,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/job"
-	"github.com/terracefs/terrace/tiers"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 const (

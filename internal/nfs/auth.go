@@ -1,0 +1,206 @@
+package nfs
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/terracefs/terrace/internal/door"
+	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nfs/internal/data"
+	"github.com/terracefs/terrace/internal/nfs/internal/state"
+	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/rpc"
+)
+
+const (
+	nobody          = 65534
+	firstPublicPort = 1024
+)
+
+// shareAccess is who the caller is within one share.
+type shareAccess struct {
+	share *Share
+	cred  namespace.Cred
+}
+
+func (s *Share) admits(addr netip.Addr) bool {
+	if len(s.Clients) == 0 {
+		return addr.IsLoopback()
+	}
+	return slices.ContainsFunc(s.Clients, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+func (s *Share) squashes(addr netip.Addr) bool {
+	if s.RootSquash == nil {
+		return !addr.IsLoopback()
+	}
+	return *s.RootSquash
+}
+
+// enter checks that the caller may use a share, on this connection, and works out who they are.
+func (c *compound) enter(id namespace.ShareID) error {
+	if c.access.share != nil && c.access.share.ID == id {
+		return nil
+	}
+	share, peer := c.shares[id], c.peer()
+	if share == nil {
+		share = c.referrals[id]
+	}
+	switch {
+	case share == nil:
+		return nfs4.ErrStale
+	case !share.admits(peer.Addr()):
+		return nfs4.ErrAccess
+	}
+	cred := namespace.Cred{UID: nobody, GID: nobody}
+	if claim := c.call.Cred; claim.Flavor == rpc.AuthSys {
+		cred = namespace.Cred{UID: claim.UID, GID: claim.GID, Groups: claim.Groups}
+	}
+	if share.Secure && peer.Port() >= firstPublicPort {
+		var ok bool
+		if cred, ok = c.users.believe(c.call.Conn, cred); !ok {
+			return nfs4.ErrPerm
+		}
+	}
+	if share.absent() {
+		return absence{&door.Elsewhere{Share: share.Name, Addr: share.Elsewhere.Addr()}, share}
+	}
+	if share.squashes(peer.Addr()) {
+		cred = squash(cred)
+	}
+	c.access = shareAccess{share, cred}
+	return nil
+}
+
+func squash(cred namespace.Cred) namespace.Cred {
+	if cred.UID == 0 {
+		cred.UID = nobody
+	}
+	if cred.GID == 0 {
+		cred.GID = nobody
+	}
+	if slices.Contains(cred.Groups, 0) {
+		cred.Groups = slices.DeleteFunc(slices.Clone(cred.Groups), func(gid uint32) bool { return gid == 0 })
+	}
+	return cred
+}
+
+// cred returns the caller's identity in the share of the current file.
+func (c *compound) cred() namespace.Cred { return c.access.cred }
+
+func (c *compound) actor() data.Actor {
+	return data.Actor{Client: c.client, Host: c.client.Host(), From: c.peer().Addr(), Cred: c.cred()}
+}
+
+func (c *compound) principal() state.Principal {
+	return state.Principal{Flavor: c.call.Cred.Flavor, UID: c.call.Cred.UID}
+}
+
+// mayUse says whether the caller may read or write a file without an open that vouches for them.
+// As with knfsd, its owner always may, and whoever can run it may read it.
+func (c *compound) mayUse(ino *namespace.Inode, want nfs4.Share) error {
+	if c.cred().UID == ino.UID {
+		return nil
+	}
+	return c.mayOpen(ino, want)
+}
+
+func (c *compound) mayOpen(ino *namespace.Inode, want nfs4.Share) error {
+	cred := c.cred()
+	if want&nfs4.ShareWrite != 0 && !cred.May(ino, namespace.Write) ||
+		want&nfs4.ShareRead != 0 && !cred.May(ino, namespace.Read) && !cred.May(ino, namespace.Execute) {
+		return nfs4.ErrAccess
+	}
+	return nil
+}
+
+// accessOp says what the caller may do with a file (RFC 8881, section 18.1; RFC 8276, section 8.5).
+func (c *compound) accessOp() error {
+	const (
+		read, lookup, modify, extend, del, execute = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
+		xattrRead, xattrWrite, xattrList           = 0x40, 0x80, 0x100
+	)
+	asked := c.r.Uint32()
+	ino, err := c.inodeOrRoot()
+	if err != nil {
+		return err
+	}
+	known, granted := uint32(read|modify|extend|execute), uint32(0)
+	if ino.Type == namespace.Dir {
+		known = read | lookup | modify | extend | del
+	}
+	if c.minor >= 2 {
+		known |= xattrRead | xattrWrite | xattrList
+	}
+	if c.cred().May(ino, namespace.Read) {
+		granted |= read | xattrRead | xattrList
+	}
+	if c.cred().May(ino, namespace.Execute) {
+		granted |= lookup | execute
+	}
+	if _, readOnly := c.mutable(); readOnly == nil && c.cred().May(ino, namespace.Write) {
+		if granted |= xattrWrite; ino.Type != namespace.Dir || granted&lookup != 0 {
+			granted |= modify | extend | del
+		}
+	}
+	c.w.Uint32(asked & known)
+	c.w.Uint32(asked & known & granted)
+	return nil
+}
+
+// secInfo lists the flavors with which a name can be used (section 18.29).
+func (c *compound) secInfo() error {
+	if err := c.lookup(); err != nil {
+		return err
+	}
+	return c.writeFlavors()
+}
+
+// secInfoNoName does so for the current file or its parent (section 18.45).
+func (c *compound) secInfoNoName() error {
+	ofParent := c.r.Bool()
+	_, err := c.inodeOrRoot()
+	if err == nil && ofParent {
+		err = c.lookupParent()
+	}
+	if err != nil {
+		return err
+	}
+	return c.writeFlavors()
+}
+
+func (c *compound) writeFlavors() error {
+	c.current = cursor{} // both operations consume it
+	c.w.Uint32(1)
+	c.w.Uint32(uint32(rpc.AuthSys))
+	return nil
+}
+
+// admitted reports whether the caller's address may use any share at all.
+func (c *compound) admitted() bool { return c.admits(c.call.Conn.Remote().Addr()) }
+
+func (s *Server) admits(addr netip.Addr) bool {
+	return slices.ContainsFunc(s.opts.Shares, func(s Share) bool { return s.admits(addr) })
+}
+
+// origin says who can be behind the connection, if that is not a listed machine's own kernel.
+// Otherwise any user could end their host's mount, or borrow its opens.
+func (c *compound) origin() string {
+	peer := c.call.Conn.Remote()
+	switch {
+	case !c.admitted():
+		return "[stranger] "
+	case peer.Port() < firstPublicPort:
+		return ""
+	case !peer.Addr().IsLoopback():
+		return "[unprivileged] "
+	}
+	switch user, ok := c.users.lookup(c.call.Conn)(); {
+	case !ok:
+		return "[unprivileged] "
+	case user.UID != 0:
+		return fmt.Sprintf("[uid %d] ", user.UID)
+	}
+	return ""
+}
