@@ -50,3 +50,15 @@ func (tx *Tx) reindexTimers(id ID, old, ino *Inode) {
 func (v *View) Expired(timer Timer, by time.Time, limit int) (ids []ID, next time.Time) {
 	return v.byTime(tTimers, timerPrefix(v.share, timer), by, limit)
 }
+
+// CountExpired is how many files Expired would list with no limit.
+func (v *View) CountExpired(timer Timer, by time.Time) (n int64) {
+	prefix := timerPrefix(v.share, timer)
+	for k := range v.r.Scan(tTimers, prefix, nil) {
+		if timeAt(k, len(prefix)).After(by) {
+			break
+		}
+		n++
+	}
+	return n
+}

@@ -103,3 +103,19 @@ func (r *recalls) ended(id namespace.ID) bool {
 	}
 	return again
 }
+
+func (q *queue) beginCheck(id namespace.ID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.checking[id] = true
+}
+
+func (q *queue) endCheck(c *check, found *finding, failure error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.checking, c.file)
+	if failure != nil {
+		q.setBack(c.file, c.version, c.path, "cannot check a copy: "+failure.Error(), 0)
+	}
+	q.recheck(c.file, found)
+}

@@ -10,6 +10,7 @@ package policies
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -95,6 +96,7 @@ type Engine struct {
 	repacker   *repacker
 	surveys    *surveys
 	stagings   stagings
+	census     census
 	speeds     sync.Map // the measured ones, by volume
 	collecting sync.Map // has the members that have a collector
 
@@ -209,4 +211,29 @@ func (e *Engine) isLost(id namespace.VolumeID) bool {
 		return m.Health().Lost
 	}
 	return slices.ContainsFunc(e.volumes.absent, func(v namespace.Volume) bool { return v.ID == id && v.Lost })
+}
+
+func (e *Engine) volumeName(id namespace.VolumeID) string {
+	if m := e.member(id); m != nil {
+		return m.Spec.Name
+	}
+	for _, v := range e.volumes.absent {
+		if v.ID == id {
+			return v.Name
+		}
+	}
+	return fmt.Sprint("volume ", id)
+}
+
+func (e *Engine) volumeTier(id namespace.VolumeID) string {
+	if m := e.member(id); m != nil {
+		return string(m.Spec.Tier)
+	}
+	return ""
+}
+
+// isRetiring reports whether a volume is lost, or draining.
+func (e *Engine) isRetiring(id namespace.VolumeID) bool {
+	m := e.member(id)
+	return m != nil && (m.Health().Lost || m.Health().Draining)
 }

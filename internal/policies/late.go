@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"math"
 	"time"
 
 	"github.com/terracefs/terrace/internal/namespace"
@@ -9,20 +8,19 @@ import (
 	"github.com/terracefs/terrace/internal/tree"
 )
 
-// addLate adds what is overdue, and the file that has been at risk longest.
+// addLate adds the files that have been overdue, and at risk, the longest.
 func (e *Engine) addLate(status *report.Status) error {
 	now := time.Now()
 	for _, share := range e.shares {
 		var overdue, atRisk []namespace.ID
 		err := e.ns.View(share.ID, func(v *namespace.View) error {
-			overdue, _ = v.Expired(namespace.Deadline, now, math.MaxInt)
+			overdue, _ = v.Expired(namespace.Deadline, now, 1)
 			atRisk, _ = v.Expired(namespace.AtRisk, now, 1)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		status.Backlog.Overdue += int64(len(overdue))
 		status.Backlog.MostOverdue = e.older(status.Backlog.MostOverdue, share, overdue, func(ino *namespace.Inode) time.Time { return ino.Deadline })
 		status.OldestAtRisk = e.older(status.OldestAtRisk, share, atRisk, func(ino *namespace.Inode) time.Time { return ino.AtRisk })
 	}

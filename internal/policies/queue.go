@@ -2,7 +2,6 @@ package policies
 
 import (
 	"cmp"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -12,7 +11,6 @@ import (
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/nap"
-	"github.com/terracefs/terrace/internal/report"
 )
 
 const (
@@ -22,68 +20,7 @@ const (
 	packDepth = job.MaxMembers
 	// restAfter is the number of failures in a row after which a volume is not chosen for a while.
 	restAfter = 3
-	// remembered is how many setbacks and verdicts are sure to be kept.
-	remembered = 1 << 16
 )
-
-// move is one copy to make, or the job that makes a pack of several. The queue's lock guards the
-// second group of fields.
-type move struct {
-	file    namespace.ID
-	version uint64
-	size    int64
-	path    string
-	sources []namespace.VolumeID
-	target  namespace.VolumeID
-	rank    rank
-	queued  time.Time
-	packed  bool
-	// replaces is the copy on the target, if any, that is both the source and what this one is to replace.
-	replaces uint64
-	// members and readership are settled before the job is leased. Only a pack has members, and
-	// only they are in lanes and byFile.
-	members    []*move
-	readership namespace.Readership
-
-	mover   string // empty while it waits
-	source  namespace.Copy
-	object  uint64 // zero until the target is reserved
-	summed  bool   // the mover was told the checksum
-	expires time.Time
-	done    int64
-	ending  chan struct{} // set while the job is being committed or abandoned; closed after
-}
-
-// setback is a file's run of failures.
-type setback struct {
-	version  uint64
-	failures int
-	retry    time.Time
-	sources  []namespace.VolumeID // that failed, the latest last
-	err      string
-}
-
-// recent is a map that forgets its older half when it is full.
-type recent[K comparable, V any] struct{ young, old map[K]V }
-
-func (r *recent[K, V]) put(k K, v V) {
-	if r.young == nil || len(r.young) == remembered {
-		r.young, r.old = make(map[K]V), r.young
-	}
-	r.young[k] = v
-}
-
-func (r *recent[K, V]) get(k K) V {
-	if v, ok := r.young[k]; ok {
-		return v
-	}
-	return r.old[k]
-}
-
-func (r *recent[K, V]) delete(k K) {
-	delete(r.young, k)
-	delete(r.old, k)
-}
 
 // queue is all the work that is in memory. Whenever a piece ends, its file is evaluated again.
 type queue struct {
@@ -247,12 +184,6 @@ func (q *queue) release(m *move) {
 	}
 }
 
-// failure is why a job ended without a copy. The zero value blames nobody.
-type failure struct {
-	fault job.Fault
-	err   string
-}
-
 // finish ends a job that has succeeded, failed or become pointless.
 func (q *queue) finish(m *move, committed bool, why failure) {
 	q.mu.Lock()
@@ -284,96 +215,6 @@ func (q *queue) finishLocked(m *move, committed bool, why failure) {
 	if !m.packed { // a member frees no slot
 		q.announce()
 	}
-}
-
-// isPack reports whether the move is the job for a pack.
-func (m *move) isPack() bool { return m.members != nil }
-
-// copies returns the moves that a job stands for.
-func (m *move) copies() []*move {
-	if m.isPack() {
-		return m.members
-	}
-	return []*move{m}
-}
-
-// setBack records a failure, and the source that was to blame if one was. The caller holds mu.
-func (q *queue) setBack(id namespace.ID, version uint64, path, why string, source namespace.VolumeID) {
-	s := q.setbacks.get(id)
-	if s.version != version {
-		s = setback{version: version}
-	}
-	s.failures++
-	s.retry, s.err = time.Now().Add(q.timing.backoff(s.failures)), fmt.Sprintf("%s: %s", report.Path(path), why)
-	if source != 0 {
-		others := slices.DeleteFunc(slices.Clone(s.sources), func(other namespace.VolumeID) bool { return other == source })
-		s.sources = slices.Concat(others, []namespace.VolumeID{source})
-	}
-	q.setbacks.put(id, s)
-	q.failed = id
-}
-
-// forgive forgets the failures of a file that needs nothing more.
-func (q *queue) forgive(id namespace.ID) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.setbacks.delete(id)
-}
-
-// recheck has the loop evaluate a file. The caller holds mu.
-func (q *queue) recheck(id namespace.ID, found *finding) {
-	if found != nil || q.rechecks[id] == nil {
-		q.rechecks[id] = found
-	}
-	nap.Wake(q.wake)
-}
-
-func (q *queue) recheckEach(ids []namespace.ID) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, id := range ids {
-		q.recheck(id, nil)
-	}
-}
-
-func (q *queue) recheckAll() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for id := range q.byFile {
-		q.recheck(id, nil)
-	}
-}
-
-func (q *queue) takeRechecks(share namespace.ShareID, limit int) map[namespace.ID]*finding {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	taken := make(map[namespace.ID]*finding)
-	for id, found := range q.rechecks {
-		if len(taken) == limit {
-			break
-		}
-		if id.Share() == share {
-			taken[id] = found
-			delete(q.rechecks, id)
-		}
-	}
-	return taken
-}
-
-func (q *queue) beginCheck(id namespace.ID) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.checking[id] = true
-}
-
-func (q *queue) endCheck(c *check, found *finding, failure error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	delete(q.checking, c.file)
-	if failure != nil {
-		q.setBack(c.file, c.version, c.path, "cannot check a copy: "+failure.Error(), 0)
-	}
-	q.recheck(c.file, found)
 }
 
 // fileState is what the queue knows of one version of a file.

@@ -10,25 +10,6 @@ import (
 	"github.com/terracefs/terrace/internal/tiers"
 )
 
-func (e *Engine) volumeName(id namespace.VolumeID) string {
-	if m := e.member(id); m != nil {
-		return m.Spec.Name
-	}
-	for _, v := range e.volumes.absent {
-		if v.ID == id {
-			return v.Name
-		}
-	}
-	return fmt.Sprint("volume ", id)
-}
-
-func (e *Engine) volumeTier(id namespace.VolumeID) string {
-	if m := e.member(id); m != nil {
-		return string(m.Spec.Tier)
-	}
-	return ""
-}
-
 // Status fills in what the engine knows: the volumes, hosts, movers, totals and backlog.
 func (e *Engine) Status() (report.Status, error) {
 	p, err := e.volumes.measure()
@@ -105,16 +86,9 @@ func (e *Engine) addTotals(status *report.Status) error {
 	usage, err := e.usage(0)
 	total := usage[0]
 	status.Files, status.Bytes, status.BytesAtRisk, status.Backlog.Files = total.Files, total.Bytes, total.AtRisk, total.Due
-	for _, share := range e.shares {
-		b := &status.Backlog
-		for waiting, count := range map[line]*int64{blocked: &b.Blocked, cramped: &b.Blocked, scheduled: &b.Scheduled} {
-			err = cmp.Or(err, e.ns.Each(share.ID, waiting.list, func(ids []namespace.ID) error {
-				*count += int64(len(ids))
-				return nil
-			}))
-		}
-	}
-	return cmp.Or(err, e.addLate(status))
+	counts, errCounts := e.census.take(e.countBacklog)
+	status.Backlog.Blocked, status.Backlog.Scheduled, status.Backlog.Overdue = counts.blocked, counts.scheduled, counts.overdue
+	return cmp.Or(err, errCounts, e.addLate(status))
 }
 
 func (q *queue) describe(status *report.Status) {
@@ -137,49 +111,5 @@ func (q *queue) describe(status *report.Status) {
 	slices.SortFunc(status.Movers, func(a, b report.Mover) int { return cmp.Compare(a.Name, b.Name) })
 	if status.Backlog.Queued > 0 && len(q.movers) == 0 {
 		status.Warnings = append(status.Warnings, "copies wait, and no mover is running")
-	}
-}
-
-// Jobs lists the copies that are being made, and then those that are next: the first limit of them, or with zero all.
-func (e *Engine) Jobs(limit int) []report.Job {
-	first := firstJobs{jobs: []report.Job{}, limit: limit}
-	e.queue.mu.Lock()
-	for _, moves := range e.queue.byFile {
-		for _, m := range moves {
-			j := report.Job{Path: report.Path(m.path), To: e.volumeName(m.target), Mover: m.mover, Done: m.done, Total: m.size, State: "queued"}
-			if m.mover != "" {
-				j.From, j.State = e.volumeName(m.source.Volume), "running"
-			}
-			first.add(j)
-		}
-	}
-	e.queue.mu.Unlock()
-	first.trim()
-	return first.jobs
-}
-
-// firstJobs picks the first of very many jobs without sorting them all.
-type firstJobs struct {
-	jobs    []report.Job
-	limit   int
-	trimmed bool // then nothing after the last that was kept can matter
-}
-
-func compareJobs(a, b report.Job) int {
-	return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.Path, b.Path), cmp.Compare(a.To, b.To))
-}
-
-func (f *firstJobs) add(j report.Job) {
-	if f.trimmed && compareJobs(j, f.jobs[f.limit-1]) > 0 {
-		return
-	}
-	if f.jobs = append(f.jobs, j); len(f.jobs) == 2*f.limit {
-		f.trim()
-	}
-}
-
-func (f *firstJobs) trim() {
-	if slices.SortFunc(f.jobs, compareJobs); f.limit > 0 && len(f.jobs) > f.limit {
-		f.jobs, f.trimmed = f.jobs[:f.limit], true
 	}
 }
