@@ -162,6 +162,24 @@ func (c *call) access() error {
 	return err
 }
 
+func (c *call) fsStat() error {
+	id := c.readHandle()
+	if err := c.decoded(); err != nil {
+		return err
+	}
+	u, err := c.user.Usage(c.ctx, id)
+	if err != nil {
+		return err
+	}
+	writePostOp(c.w, nil)
+	// Nothing is kept back for root, so all that is free is available.
+	for _, n := range [...]int64{u.Bytes, u.FreeBytes, u.FreeBytes, u.Files, u.FreeFiles, u.FreeFiles} {
+		c.w.Uint64(uint64(n))
+	}
+	c.w.Uint32(0) // seconds for which these will not change
+	return nil
+}
+
 func (c *call) fsInfo() error {
 	const page, listing = 4 << 10, 64 << 10
 	const links, symlinks, homogeneous, canSetTime = 0x01, 0x02, 0x08, 0x10

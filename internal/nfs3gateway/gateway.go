@@ -1,7 +1,10 @@
 // Package nfs3gateway serves the namespace by NFSv3 and its MOUNT protocol (RFC 1813), on one port.
 //
-// Package rpc owns the socket and bounds each record. A call then goes to go-nfs if that can answer it
-// correctly (see library.go), and is answered here if not. Either way it acts through package door.
+// Package rpc owns the socket and bounds each record. Each procedure decodes its arguments, acts through
+// package door, and encodes its results.
+//
+// The go-nfs library would not do, whatever file system were put under it: it gives the mtime as the
+// ctime, by which clients judge their caches, never syncs, grants all access, and truncates on create.
 package nfs3gateway
 
 import (

@@ -154,21 +154,39 @@ func TestEachNameHasItsOwnError(t *testing.T) {
 	f.want(c.do(procReadLink, nil, h), nfs4.ErrInval)
 	f.want(c.do(procGetAttr, nil, "short"), nfs4.ErrBadHandle)
 
-	link, err := c.make(procSymlink, f.root, "link", sattr{}, "dir/café")
-	f.must(err)
-	f.must(c.do(procReadLink, func(r *xdr.Reader) {
-		if skipAttrs(r); r.String(maxText) != "dir/café" {
-			t.Error("the link leads elsewhere")
-		}
-	}, link))
-	f.must(c.do(procFSStat, func(r *xdr.Reader) {
-		if skipAttrs(r); r.Uint64() != 1<<40 {
-			t.Error("the share is not as large as its volume")
-		}
-	}, f.root))
 	const lockProgram = 100021
 	if refusal, ok := errors.AsType[*rpc.RefusedError](c.call(lockProgram, 2, nil)); !ok || refusal.Status != rpc.ProgramUnavailable {
 		t.Errorf("a lock gave %v", refusal)
+	}
+}
+
+func TestTheRepliesToMountReadLinkAndFSStat(t *testing.T) {
+	f := newFixture(t, time.Hour, nfs.Share{Name: "small", MaxFiles: 10})
+	c := f.as(0)
+	root, err := c.mount("/small")
+	f.must(err)
+	link, err := c.make(procSymlink, root, "link", sattr{}, "dir/café")
+	f.must(err)
+	rest := func(call string, r *xdr.Reader, fields ...any) {
+		var want xdr.Writer
+		encode(&want, fields...)
+		if got := r.Fixed(r.Len()); !bytes.Equal(got, want.Bytes()) {
+			t.Errorf("%s ends in %x, want %x", call, got, want.Bytes())
+		}
+	}
+	f.must(c.call(mountProgram, procMount, func(r *xdr.Reader) { rest("MNT", r, root, 1, int(rpc.AuthSys)) }, "/small"))
+	f.must(c.do(procReadLink, func(r *xdr.Reader) {
+		skipAttrs(r)
+		rest("READLINK", r, "dir/café")
+	}, link))
+	const volume = uint64(1 << 40)
+	f.must(c.do(procFSStat, func(r *xdr.Reader) {
+		skipAttrs(r)
+		rest("FSSTAT", r, volume, volume, volume, uint64(10), uint64(8), uint64(8), 0)
+	}, root))
+
+	for cause, want := range map[nfs4.Status]nfs4.Status{nfs4.ErrDelay: nfs4.ErrIO, nfs4.ErrStale: nfs4.ErrNoEnt} {
+		f.want(mountStatusOf(cause), want)
 	}
 }
 

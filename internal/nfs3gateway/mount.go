@@ -50,9 +50,23 @@ func (c *call) mount() error {
 	}
 	id, err := c.walk(folder)
 	if err != nil {
-		return err
+		return mountStatusOf(err)
 	}
-	return c.forward(mountProgram, procMount, []byte(folder), &view{call: c, id: id})
+	c.w.Opaque(c.door.Handle(id))
+	c.w.Uint32(1) // flavor of authentication
+	c.w.Uint32(uint32(rpc.AuthSys))
+	return nil
+}
+
+// mountStatusOf returns a mountstat3 (section 5.1.5), which has fewer values than an nfsstat3.
+func mountStatusOf(err error) nfs4.Status {
+	switch status := statusOf(err); status {
+	case nfs4.ErrPerm, nfs4.ErrNoEnt, nfs4.ErrAccess, nfs4.ErrNotDir, nfs4.ErrInval, nfs4.ErrNameTooLong, nfs4.ErrNotSupp, nfs4.ErrServerFault:
+		return status
+	case nfs4.ErrStale: // a folder on the way has just been removed
+		return nfs4.ErrNoEnt
+	}
+	return nfs4.ErrIO
 }
 
 // walk finds a share or a folder in one.

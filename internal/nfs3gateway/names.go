@@ -107,6 +107,19 @@ func (c *call) symlink() error {
 	return c.make(c.readPlace(), namespace.NewFile{Type: namespace.Symlink, Changes: c.readNewAttrs().Changes, Target: c.r.String(maxText)})
 }
 
+func (c *call) readLink() error {
+	ino, err := c.stat(c.readHandle())
+	if err != nil {
+		return err
+	}
+	if ino.Type != namespace.Symlink {
+		return nfs4.ErrInval
+	}
+	writePostOp(c.w, ino)
+	c.w.String(ino.Target)
+	return nil
+}
+
 func (c *call) mknod() error {
 	at, spec := c.readPlace(), namespace.NewFile{Type: namespace.Type(c.r.Enum(uint32(namespace.FIFO)))}
 	switch spec.Type {
