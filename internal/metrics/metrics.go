@@ -17,10 +17,10 @@ import (
 const prefix = "terrace_"
 
 // ForMDS serves the metrics of an mds, and of the mover inside it unless that is nil.
-func ForMDS(status func() (report.Status, error), nfs *NFS, mover func() report.MoverStatus) http.Handler {
+func ForMDS(status func() (report.Status, error), p Protocols, mover func() report.MoverStatus) http.Handler {
 	return handler(func() ([]prometheus.Collector, error) {
 		now, err := status()
-		all := []prometheus.Collector{ofMDS(now), nfs.durations, nfs.errors}
+		all := []prometheus.Collector{ofMDS(now), p.NFS.durations, p.NFS.errors, p.NFS3.counts, p.S3.counts}
 		if mover != nil {
 			all = append(all, ofMover(mover()))
 		}

@@ -41,16 +41,18 @@ func scrape(t *testing.T, h http.Handler) string {
 	return answer.Body.String()
 }
 
-func scrapeMDS(t *testing.T, s report.Status, nfs *NFS) string {
+func scrapeMDS(t *testing.T, s report.Status, p Protocols) string {
 	t.Helper()
-	nfs.Observe(uint32(nfs4.OpOpen), uint32(nfs4.ErrIO), 2*time.Millisecond)
-	return scrape(t, ForMDS(func() (report.Status, error) { return s, nil }, nfs, busyMover))
+	p.NFS.Observe(uint32(nfs4.OpOpen), uint32(nfs4.ErrIO), 2*time.Millisecond)
+	p.NFS3.Count("LOOKUP", "2")
+	p.S3.Count("GetObject", "OK")
+	return scrape(t, ForMDS(func() (report.Status, error) { return s, nil }, p, busyMover))
 }
 
 func series(text string) int { return strings.Count(text, "\n"+prefix) }
 
 func TestValues(t *testing.T) {
-	mds, mover := scrapeMDS(t, cluster("gpu1"), NewNFS()), scrape(t, ForMover(busyMover))
+	mds, mover := scrapeMDS(t, cluster("gpu1"), NewProtocols()), scrape(t, ForMover(busyMover))
 	both := []string{
 		"# TYPE terrace_mover_moved_bytes_total counter\nterrace_mover_moved_bytes_total 4096\n", "terrace_mover_connected 0\n",
 		"terrace_build_info{version=", "process_resident_memory_bytes", "go_goroutines",
@@ -60,6 +62,8 @@ func TestValues(t *testing.T) {
 		`terrace_volume_up{host="gpu1",tier="nvme",volume="gpu1"} 0`, `terrace_volume_free_bytes{host="gpu1",tier="nvme",volume="gpu1"} 4`,
 		`terrace_nfs_operation_duration_seconds_bucket{op="OPEN",le="0.001"} 0`, `terrace_nfs_operation_duration_seconds_bucket{op="OPEN",le="0.003"} 1`,
 		`terrace_nfs_errors_total{status="5"} 1`, `terrace_nfs_errors_total{status="28"} 0`,
+		`terrace_nfs3_requests_total{op="LOOKUP",status="2"} 1`, `terrace_nfs3_requests_total{op="WRITE",status="28"} 0`,
+		`terrace_s3_requests_total{op="GetObject",status="OK"} 1`, `terrace_s3_requests_total{op="PutObject",status="InternalError"} 0`,
 	}, both...)} {
 		if problems, err := promlint.New(strings.NewReader(text)).Lint(); err != nil || len(problems) > 0 {
 			t.Errorf("against Prometheus's conventions: %v, %v", problems, err)
@@ -77,13 +81,13 @@ func TestLabelsAreBounded(t *testing.T) {
 	for len(hosts) < 1000 {
 		hosts = append(hosts, fmt.Sprint("gpu", len(hosts)))
 	}
-	nfs := NewNFS()
+	p := NewProtocols()
 	for op := range uint32(20_000) {
-		nfs.Observe(op, uint32(nfs4.ErrOpIllegal), time.Millisecond)
+		p.NFS.Observe(op, uint32(nfs4.ErrOpIllegal), time.Millisecond)
 	}
 	const perHost, perOp = 10, 13
-	text := scrapeMDS(t, cluster(hosts...), nfs)
-	want := series(scrapeMDS(t, cluster(), NewNFS())) + perHost*len(hosts) + perOp*(len(opNames)-1) + 1
+	text := scrapeMDS(t, cluster(hosts...), p)
+	want := series(scrapeMDS(t, cluster(), NewProtocols())) + perHost*len(hosts) + perOp*(len(opNames)-1) + 1
 	if series(text) != want {
 		t.Errorf("%d series, want %d", series(text), want)
 	}
@@ -100,7 +104,7 @@ func TestAlertsAndManualNameTheMetricsThatExist(t *testing.T) {
 		}
 		return string(text)
 	}
-	text, rules, manual := scrapeMDS(t, cluster("gpu1"), NewNFS()), read("examples/alerts.yaml"), read("monitoring.md")
+	text, rules, manual := scrapeMDS(t, cluster("gpu1"), NewProtocols()), read("examples/alerts.yaml"), read("monitoring.md")
 	named := regexp.MustCompile(`terrace_\w+`).FindAllString(rules+manual, -1)
 	if len(named) < 15 {
 		t.Fatalf("only %q are named", named)

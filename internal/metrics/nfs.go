@@ -38,8 +38,7 @@ type NFS struct {
 	other func() prometheus.Observer
 }
 
-// NewNFS returns a collector that has seen nothing.
-func NewNFS() *NFS {
+func newNFS() *NFS {
 	n := &NFS{
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: prefix + "nfs_operation_duration_seconds", Help: "How long NFSv4 operations took in the mds.",

@@ -8,6 +8,7 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,7 +37,10 @@ type fixture struct {
 	root         []byte // of the share "ai", which anyone may write
 	stop         func()
 	log          bytes.Buffer // to be read after stop
+	lastCounted  atomic.Pointer[string]
 }
+
+func (f *fixture) count(op, status string) { f.lastCounted.Store(new(op + " " + status)) }
 
 type onlyVolume struct{}
 
@@ -85,7 +89,7 @@ func (f *fixture) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(ctx, v4) })
-	serving.Go(func() { _ = Serve(ctx, v3, server.Door(), slog.New(slog.NewTextHandler(&f.log, nil))) })
+	serving.Go(func() { _ = Serve(ctx, v3, server.Door(), f.count, slog.New(slog.NewTextHandler(&f.log, nil))) })
 	f.addr, f.v4Addr = v3.Addr().String(), v4.Addr().String()
 	f.conn = rpc.NewConn(f.dial(), nil)
 	f.stop = func() {

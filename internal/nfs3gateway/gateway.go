@@ -42,6 +42,7 @@ type call struct {
 
 // procedure says how one kind of call is served.
 type procedure struct {
+	name string
 	// run decodes the arguments, and encodes the results that follow the status.
 	run func(*call) error
 	// blanks is how many optional attributes follow the status of a failure.
@@ -77,56 +78,63 @@ const (
 )
 
 var procedures = [...]procedure{
-	procGetAttr:     {(*call).getAttr, 0, false},
-	procSetAttr:     {(*call).setAttr, 2, true},
-	procLookup:      {(*call).lookup, 1, false},
-	procAccess:      {(*call).access, 1, false},
-	procReadLink:    {(*call).readLink, 1, false},
-	procRead:        {(*call).read, 1, false},
-	procWrite:       {(*call).write, 2, false},
-	procCreate:      {(*call).create, 2, true},
-	procMkdir:       {(*call).mkdir, 2, true},
-	procSymlink:     {(*call).symlink, 2, true},
-	procMknod:       {(*call).mknod, 2, true},
-	procRemove:      {func(c *call) error { return c.remove(false) }, 2, true},
-	procRmdir:       {func(c *call) error { return c.remove(true) }, 2, true},
-	procRename:      {(*call).rename, 4, true},
-	procLink:        {(*call).link, 3, true},
-	procReadDir:     {func(c *call) error { return c.readDir(false) }, 1, false},
-	procReadDirPlus: {func(c *call) error { return c.readDir(true) }, 1, false},
-	procFSStat:      {(*call).fsStat, 1, false},
-	procFSInfo:      {(*call).fsInfo, 1, false},
-	procPathConf:    {(*call).pathConf, 1, false},
-	procCommit:      {(*call).commit, 2, false},
+	procGetAttr:     {"GETATTR", (*call).getAttr, 0, false},
+	procSetAttr:     {"SETATTR", (*call).setAttr, 2, true},
+	procLookup:      {"LOOKUP", (*call).lookup, 1, false},
+	procAccess:      {"ACCESS", (*call).access, 1, false},
+	procReadLink:    {"READLINK", (*call).readLink, 1, false},
+	procRead:        {"READ", (*call).read, 1, false},
+	procWrite:       {"WRITE", (*call).write, 2, false},
+	procCreate:      {"CREATE", (*call).create, 2, true},
+	procMkdir:       {"MKDIR", (*call).mkdir, 2, true},
+	procSymlink:     {"SYMLINK", (*call).symlink, 2, true},
+	procMknod:       {"MKNOD", (*call).mknod, 2, true},
+	procRemove:      {"REMOVE", func(c *call) error { return c.remove(false) }, 2, true},
+	procRmdir:       {"RMDIR", func(c *call) error { return c.remove(true) }, 2, true},
+	procRename:      {"RENAME", (*call).rename, 4, true},
+	procLink:        {"LINK", (*call).link, 3, true},
+	procReadDir:     {"READDIR", func(c *call) error { return c.readDir(false) }, 1, false},
+	procReadDirPlus: {"READDIRPLUS", func(c *call) error { return c.readDir(true) }, 1, false},
+	procFSStat:      {"FSSTAT", (*call).fsStat, 1, false},
+	procFSInfo:      {"FSINFO", (*call).fsInfo, 1, false},
+	procPathConf:    {"PATHCONF", (*call).pathConf, 1, false},
+	procCommit:      {"COMMIT", (*call).commit, 2, false},
 }
 
-// Serve answers clients on l until ctx ends.
-func Serve(ctx context.Context, l net.Listener, d door.Door, log *slog.Logger) error {
+// Serve answers clients on l until ctx ends. It tells count of each call and its outcome.
+func Serve(ctx context.Context, l net.Listener, d door.Door, count func(op, status string), log *slog.Logger) error {
 	recent := newReplies()
 	return rpc.Serve(ctx, d.Guard(l), func(req *rpc.Request, w *xdr.Writer) rpc.Status {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		c := &call{ctx: ctx, door: d, log: log, user: d.Claimed(req), r: req.Args, w: w}
-		switch {
-		case req.Program != nfsProgram && req.Program != mountProgram: // locks and ACLs among them
-			return rpc.ProgramUnavailable
-		case req.Version != version:
-			w.Uint32(version)
-			w.Uint32(version)
-			return rpc.ProgramMismatch
-		case req.Procedure == procNull:
-			return rpc.Success
-		case req.Program == mountProgram:
-			return c.serveMount(req.Procedure)
-		case req.Procedure >= uint32(len(procedures)):
-			return rpc.ProcedureUnavailable
-		}
-		p := procedures[req.Procedure]
-		if p.once && len(c.user.Shares()) > 0 { // a stranger must not crowd out the others' replies
-			return recent.once(req, w, func() rpc.Status { return c.serve(p) })
-		}
-		return c.serve(p)
+		start := w.Len()
+		accepted := c.dispatch(req, recent)
+		count(describe(req, accepted, w.Bytes()[start:]))
+		return accepted
 	})
+}
+
+func (c *call) dispatch(req *rpc.Request, recent *replies) rpc.Status {
+	switch {
+	case req.Program != nfsProgram && req.Program != mountProgram: // locks and ACLs among them
+		return rpc.ProgramUnavailable
+	case req.Version != version:
+		c.w.Uint32(version)
+		c.w.Uint32(version)
+		return rpc.ProgramMismatch
+	case req.Procedure == procNull:
+		return rpc.Success
+	case req.Program == mountProgram:
+		return c.serveMount(req.Procedure)
+	case req.Procedure >= uint32(len(procedures)):
+		return rpc.ProcedureUnavailable
+	}
+	p := procedures[req.Procedure]
+	if p.once && len(c.user.Shares()) > 0 { // a stranger must not crowd out the others' replies
+		return recent.once(req, c.w, func() rpc.Status { return c.serve(p) })
+	}
+	return c.serve(p)
 }
 
 func (c *call) serve(p procedure) rpc.Status {

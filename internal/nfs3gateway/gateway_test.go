@@ -190,6 +190,32 @@ func TestTheRepliesToMountReadLinkAndFSStat(t *testing.T) {
 	}
 }
 
+func TestCallsAreCounted(t *testing.T) {
+	f := newFixture(t, time.Hour)
+	for _, call := range []struct {
+		want            string
+		program, number uint32
+		args            []any
+	}{
+		{"NULL 0", nfsProgram, procNull, nil},
+		{"GETATTR 0", nfsProgram, procGetAttr, []any{f.root}},
+		{"REMOVE 2", nfsProgram, procRemove, []any{f.root, "none"}},
+		{"MNT 2", mountProgram, procMount, []any{"/none"}},
+		{"EXPORT 0", mountProgram, procExport, nil},
+		{"UMNT 0", mountProgram, procUnmount, []any{"/ai"}},
+		{"other refused", nfsProgram, procLookup, nil},
+		{"other refused", nfsProgram, 999, nil},
+		{"other refused", mountProgram, procCommit, nil},
+		{"other refused", 100021, procNull, nil},
+	} {
+		f.lastCounted.Store(new("nothing"))
+		err := f.as(0).call(call.program, call.number, nil, call.args...)
+		if got := *f.lastCounted.Load(); got != call.want {
+			t.Errorf("procedure %d of %d (%v) was counted as %s, want %s", call.number, call.program, err, got, call.want)
+		}
+	}
+}
+
 // countingStore counts the records that are read outside transactions.
 type countingStore struct {
 	kv.Store

@@ -30,7 +30,7 @@ func referring(t *testing.T) *fixture {
 		Shares: []nfs.Share{{ID: own.ID, Name: own.Name}, {ID: 99, Name: "team", Elsewhere: at}},
 	})
 	f.Must(err)
-	gateway := s3gateway.New(f.Namespace, server.Door(), []s3gateway.Key{{ID: "ann", Secret: secret}}, rig.Quiet)
+	gateway := s3gateway.New(f.Namespace, server.Door(), []s3gateway.Key{{ID: "ann", Secret: secret}}, func(string, string) {}, rig.Quiet)
 	gateway.Endpoints = map[string]netip.AddrPort{"team": at}
 	web := httptest.NewServer(gateway)
 	t.Cleanup(web.Close)

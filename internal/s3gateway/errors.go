@@ -123,6 +123,7 @@ func (r *request) report(err error) *apiError {
 
 func (r *request) fail(err error) {
 	e := r.report(err)
+	r.outcome = e.name
 	if r.ContentLength != 0 { // net/http reads on into a refused body, which may never come
 		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(heartbeat))
 	}

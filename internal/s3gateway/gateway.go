@@ -38,6 +38,7 @@ type Gateway struct {
 
 	ns        *namespace.Namespace
 	door      door.Door
+	count     func(op, status string)
 	log       *slog.Logger
 	accounts  map[string]*account
 	uploads   uploads
@@ -50,9 +51,10 @@ type Gateway struct {
 	stopped bool
 }
 
-// New returns a gateway. The caller runs it, and passes it requests.
-func New(ns *namespace.Namespace, d door.Door, keys []Key, log *slog.Logger) *Gateway {
-	g := &Gateway{ns: ns, door: d, log: log, accounts: map[string]*account{}, heartbeat: heartbeat}
+// New returns a gateway. The caller runs it, and passes it requests. It tells count of each, with
+// the name of its call and its error code, or "OK".
+func New(ns *namespace.Namespace, d door.Door, keys []Key, count func(op, status string), log *slog.Logger) *Gateway {
+	g := &Gateway{ns: ns, door: d, count: count, log: log, accounts: map[string]*account{}, heartbeat: heartbeat}
 	g.uploads.byID = map[string]*upload{}
 	for _, k := range keys {
 		g.accounts[k.ID] = &account{Key: k, calls: make(chan struct{}, maxCalls)}
@@ -83,6 +85,8 @@ type request struct {
 	query   url.Values
 	// begun is set once a status and the start of a document have been sent.
 	begun bool
+	// op and outcome are what the request will be counted as.
+	op, outcome string
 
 	account     *account
 	signer      signer
@@ -97,11 +101,14 @@ type request struct {
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	g.serving.RLock()
 	defer g.serving.RUnlock()
-	r := &request{Request: req, w: w, gateway: g}
+	r := &request{Request: req, w: w, gateway: g, op: "other", outcome: internalError.name}
+	defer func() { g.count(r.op, r.outcome) }() // after a panic too
 	if g.stopped {
 		r.fail(context.Canceled)
 	} else if err := r.serve(); err != nil {
 		r.fail(err)
+	} else {
+		r.outcome = "OK"
 	}
 }
 
@@ -130,6 +137,9 @@ func (r *request) dispatch() error {
 		at = onBucket
 	}
 	rt, err := r.route(at)
+	if err == nil {
+		r.op = rt.name
+	}
 	if err == nil && at != onService {
 		r.bucket, err = r.enter(name)
 	}

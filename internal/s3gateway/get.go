@@ -43,7 +43,7 @@ func (r *request) stream(from io.Reader, begin func()) error {
 		n, err := fill(from, buf[:])
 		switch {
 		case err != nil && !isEOF(err) && started:
-			_ = r.report(err)           // for the log
+			r.outcome = r.report(err).name
 			panic(http.ErrAbortHandler) // a short body is the only way left to say so
 		case err != nil && !isEOF(err):
 			return err

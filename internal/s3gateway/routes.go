@@ -1,6 +1,7 @@
 package s3gateway
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,7 @@ const (
 // route is one call of the S3 API. A request with any parameter or x-amz header that its route does
 // not list is refused: that is how PutObjectAcl is never taken for PutObject.
 type route struct {
+	name   string
 	level  level
 	method string
 	// selector is the parameter that tells the call from those listed after it.
@@ -52,29 +54,32 @@ var (
 )
 
 var routes = []route{
-	{onService, "GET", "", []string{"prefix", "max-buckets", "continuation-token"}, nil, (*request).listBuckets},
+	{"ListBuckets", onService, "GET", "", []string{"prefix", "max-buckets", "continuation-token"}, nil, (*request).listBuckets},
 
-	{onBucket, "HEAD", "", nil, nil, (*request).headBucket},
-	{onBucket, "PUT", "", nil, []string{"Acl", "Bucket-Object-Lock-Enabled"}, (*request).createBucket},
-	{onBucket, "POST", "delete", nil, nil, (*request).deleteObjects},
-	{onBucket, "GET", "location", nil, nil, (*request).getBucketLocation},
-	{onBucket, "GET", "uploads", []string{"prefix", "delimiter", "max-uploads", "key-marker", "upload-id-marker", "encoding-type"}, nil, (*request).listUploads},
-	{onBucket, "GET", "list-type", append([]string{"start-after", "continuation-token", "fetch-owner"}, listParameters...), nil, (*request).listObjectsV2},
-	{onBucket, "GET", "", append([]string{"marker"}, listParameters...), nil, (*request).listObjects},
+	{"HeadBucket", onBucket, "HEAD", "", nil, nil, (*request).headBucket},
+	{"CreateBucket", onBucket, "PUT", "", nil, []string{"Acl", "Bucket-Object-Lock-Enabled"}, (*request).createBucket},
+	{"DeleteObjects", onBucket, "POST", "delete", nil, nil, (*request).deleteObjects},
+	{"GetBucketLocation", onBucket, "GET", "location", nil, nil, (*request).getBucketLocation},
+	{"ListMultipartUploads", onBucket, "GET", "uploads", []string{"prefix", "delimiter", "max-uploads", "key-marker", "upload-id-marker", "encoding-type"}, nil, (*request).listUploads},
+	{"ListObjectsV2", onBucket, "GET", "list-type", append([]string{"start-after", "continuation-token", "fetch-owner"}, listParameters...), nil, (*request).listObjectsV2},
+	{"ListObjects", onBucket, "GET", "", append([]string{"marker"}, listParameters...), nil, (*request).listObjects},
 
-	{onObject, "HEAD", "", readParameters, nil, (*request).getObject},
-	{onObject, "GET", "tagging", nil, nil, (*request).getTagging},
-	{onObject, "GET", "uploadId", []string{"max-parts", "part-number-marker"}, nil, (*request).listParts},
-	{onObject, "GET", "", readParameters, nil, (*request).getObject},
-	{onObject, "PUT", "tagging", nil, nil, (*request).putTagging},
-	{onObject, "PUT", "uploadId", []string{"partNumber"}, append([]string{"Copy-Source-Range"}, sourceHeaders...), (*request).putPart},
-	{onObject, "PUT", "", nil, slices.Concat(createHeaders, sourceHeaders, []string{"Metadata-Directive", "Tagging-Directive"}), (*request).putObject},
-	{onObject, "POST", "uploads", nil, createHeaders, (*request).createUpload},
-	{onObject, "POST", "uploadId", nil, []string{"Mp-Object-Size"}, (*request).completeUpload},
-	{onObject, "DELETE", "tagging", nil, nil, (*request).deleteTagging},
-	{onObject, "DELETE", "uploadId", nil, nil, (*request).abortUpload},
-	{onObject, "DELETE", "", []string{"versionId"}, nil, (*request).deleteObject},
+	{"HeadObject", onObject, "HEAD", "", readParameters, nil, (*request).getObject},
+	{"GetObjectTagging", onObject, "GET", "tagging", nil, nil, (*request).getTagging},
+	{"ListParts", onObject, "GET", "uploadId", []string{"max-parts", "part-number-marker"}, nil, (*request).listParts},
+	{"GetObject", onObject, "GET", "", readParameters, nil, (*request).getObject},
+	{"PutObjectTagging", onObject, "PUT", "tagging", nil, nil, (*request).putTagging},
+	{"UploadPart", onObject, "PUT", "uploadId", []string{"partNumber"}, append([]string{"Copy-Source-Range"}, sourceHeaders...), (*request).putPart},
+	{"PutObject", onObject, "PUT", "", nil, slices.Concat(createHeaders, sourceHeaders, []string{"Metadata-Directive", "Tagging-Directive"}), (*request).putObject},
+	{"CreateMultipartUpload", onObject, "POST", "uploads", nil, createHeaders, (*request).createUpload},
+	{"CompleteMultipartUpload", onObject, "POST", "uploadId", nil, []string{"Mp-Object-Size"}, (*request).completeUpload},
+	{"DeleteObjectTagging", onObject, "DELETE", "tagging", nil, nil, (*request).deleteTagging},
+	{"AbortMultipartUpload", onObject, "DELETE", "uploadId", nil, nil, (*request).abortUpload},
+	{"DeleteObject", onObject, "DELETE", "", []string{"versionId"}, nil, (*request).deleteObject},
 }
+
+// copyNames has the calls that x-amz-copy-source makes of others.
+var copyNames = map[string]string{"PutObject": "CopyObject", "UploadPart": "UploadPartCopy"}
 
 // route finds the call that a request makes, if all that it asks for is supported.
 func (r *request) route(at level) (route, error) {
@@ -82,6 +87,9 @@ func (r *request) route(at level) (route, error) {
 		if rt.level == at && rt.method == r.Method && (rt.selector == "" || r.query.Has(rt.selector)) {
 			if err := rt.checkParameters(r); err != nil {
 				return rt, err
+			}
+			if r.copies() {
+				rt.name = cmp.Or(copyNames[rt.name], rt.name)
 			}
 			return rt, rt.checkHeaders(r)
 		}

@@ -21,7 +21,7 @@ func (s *Server) metrics() http.Handler {
 	if s.mover != nil {
 		mover = s.mover.Status
 	}
-	return metrics.ForMDS(s.Status, s.nfsMetrics, mover)
+	return metrics.ForMDS(s.Status, s.counters, mover)
 }
 
 func (s *Server) openHistory() (err error) {

@@ -19,6 +19,6 @@ func (s *Server) listenNFS3() (start func(), err error) {
 	s.NFS3Addr = l.Addr()
 	s.log.Info("serving NFSv3", "address", s.NFS3Addr)
 	return func() {
-		s.run("nfs3", func(ctx context.Context) error { return nfs3gateway.Serve(ctx, l, s.NFS.Door(), s.log) })
+		s.run("nfs3", func(ctx context.Context) error { return nfs3gateway.Serve(ctx, l, s.NFS.Door(), s.counters.NFS3.Count, s.log) })
 	}, nil
 }

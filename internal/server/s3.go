@@ -32,7 +32,7 @@ func (s *Server) prepareS3() (start func(), err error) {
 
 func (s *Server) startS3(l net.Listener, keys []s3gateway.Key) {
 	door := s.NFS.Door()
-	s.S3, s.S3Addr = s3gateway.New(s.Namespace, door, keys, s.log), l.Addr()
+	s.S3, s.S3Addr = s3gateway.New(s.Namespace, door, keys, s.counters.S3.Count, s.log), l.Addr()
 	s.S3.Endpoints = s.foreignBuckets()
 	s.run("s3 uploads", s.S3.Run)
 	s.run("s3", func(ctx context.Context) error { return api.Serve(ctx, s.s3Cert.Listener(door.Guard(l)), s.S3, s.log) })

@@ -91,7 +91,7 @@ type Server struct {
 	badFile atomic.Pointer[error]
 
 	history         *history.Book
-	nfsMetrics      *metrics.NFS
+	counters        metrics.Protocols
 	mover           *mover.Mover // nil unless it is enabled
 	tokens          *access.Keyring
 	apiCert, s3Cert *certs.Pair
@@ -288,12 +288,12 @@ func (s *Server) openNFS() (err error) {
 			MaxFiles: c.MaxFiles,
 		})
 	}
-	s.nfsMetrics = metrics.NewNFS()
+	s.counters = metrics.NewProtocols()
 	s.NFS, err = nfs.New(nfs.Options{
 		Namespace: s.Namespace, Volumes: s.Volumes, Placer: s.Engine, Observer: s.Engine, Steward: s.Engine,
 		Shares: append(shares, s.referrals()...), Group: s.nfsGroup(),
 		Lease: s.config.NFS.Lease, Tick: s.opts.Timing.Tick, Settle: s.opts.Timing.Settle, Owners: s.owners(), Log: s.log,
-		Timed: s.nfsMetrics.Observe, DelegateTimes: s.config.NFS.DelegateTimes, Addresses: s.config.NFS.Addresses,
+		Timed: s.counters.NFS.Observe, DelegateTimes: s.config.NFS.DelegateTimes, Addresses: s.config.NFS.Addresses,
 	})
 	return err
 }
