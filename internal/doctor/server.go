@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 
 	"github.com/terracefs/terrace/internal/exam"
 	"github.com/terracefs/terrace/internal/hostlist"
@@ -21,6 +22,8 @@ const (
 	defaultPatience = 20 * time.Second
 	// volumesAtOnce bounds the connections: an export takes four, and three of them a reserved port.
 	volumesAtOnce = 128
+	// A run writes to every volume, and a read-only token can ask for one. After a burst, one begins in each pace.
+	burst, pace = 10, 5 * time.Second
 )
 
 // Server checks what the mds can see.
@@ -31,24 +34,54 @@ type Server struct {
 	Owners  tiers.OwnerRange
 	// Group names the probes, since the servers of several groups may examine a volume at once.
 	Group string
-	// Patience bounds a diagnosis, and half of it one volume's part. It is 20 s if zero.
+	// Patience bounds a run, and half of it one volume's part. It is 20 s if zero.
 	Patience time.Duration
 
 	running singleflight.Group
+	starts  *rate.Limiter // only the one run uses it
 }
 
-// Diagnose runs the checks. Callers who come together share one run, since a thousand hosts may ask at once.
+// run is a diagnosis, and when it began.
+type run struct {
+	report.Diagnosis
+	began time.Time
+}
+
+// Diagnose runs the checks. Callers share runs, since a thousand hosts may ask at once. One who comes in the middle of
+// a run may just have fixed something, so gets the next, unless hung volumes leave no time for both.
 func (s *Server) Diagnose(ctx context.Context) (report.Diagnosis, error) {
-	select {
-	case r := <-s.running.DoChan("", func() (any, error) { return s.diagnose(), nil }):
-		return r.Val.(report.Diagnosis), nil
-	case <-ctx.Done():
-		return report.Diagnosis{}, ctx.Err()
+	asked := time.Now()
+	var earlier run
+	var late <-chan time.Time
+	for {
+		select {
+		case r := <-s.running.DoChan("", func() (any, error) { return s.runInTurn(), nil }):
+			latest := r.Val.(run)
+			if !latest.began.Before(asked) {
+				return latest.Diagnosis, nil
+			}
+			earlier, late = latest, time.After(time.Until(asked.Add(pace+s.patience())))
+		case <-late:
+			return earlier.Diagnosis, nil
+		case <-ctx.Done():
+			return report.Diagnosis{}, ctx.Err()
+		}
 	}
 }
 
+func (s *Server) patience() time.Duration { return cmp.Or(s.Patience, defaultPatience) }
+
+func (s *Server) runInTurn() run {
+	if s.starts == nil {
+		s.starts = rate.NewLimiter(rate.Every(pace), burst)
+	}
+	time.Sleep(s.starts.Reserve().Delay())
+	began := time.Now()
+	return run{s.diagnose(), began}
+}
+
 func (s *Server) diagnose() report.Diagnosis {
-	patience := cmp.Or(s.Patience, defaultPatience)
+	patience := s.patience()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	n, privileged := new(notes), rpc.MayReserve()
@@ -71,8 +104,7 @@ func (s *Server) diagnose() report.Diagnosis {
 		n.either(!privileged, unprivileged, ok(checkPorts, "The mds may use privileged ports."), "mds")
 	}
 	checkClients(n, s.Clients(), volumes)
-	d := n.diagnosis()
-	return d
+	return n.diagnosis()
 }
 
 var unprivileged = problem(checkPorts, "The mds may not use privileged ports, so secure exports refuse it.",

@@ -15,7 +15,7 @@ var mergers = map[string]merger{
 	"GET /v1/movers":            {patience: glance, merge: ofAll(addMovers)},
 	"GET /v1/jobs":              {patience: glance, merge: despiteFailures(mergeJobs)},
 	"GET /v1/traffic":           {patience: glance, merge: despiteFailures(mergeTraffic)},
-	"GET /v1/doctor":            {patience: 25 * time.Second, merge: despiteFailures(mergeDiagnoses)},
+	"GET /v1/doctor":            {patience: 28 * time.Second, merge: despiteFailures(mergeDiagnoses)},
 	"GET /v1/stagings":          {patience: glance, merge: ofAll(join[report.Staging])},
 	"DELETE /v1/stagings":       {patience: glance, named: true, merge: ofAll(join[report.Staging])},
 	"GET /v1/stagings/progress": {named: true, merge: ofAll(addStaged)},
