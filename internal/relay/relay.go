@@ -30,13 +30,17 @@ const (
 // Relay is an http.Handler around the routes of one mds.
 type Relay struct {
 	Local http.Handler
-	// Groups lists them all, main first.
+	// Own is the name of this server's group.
+	Own string
+	// Groups lists them all, main first. That reads the metadata, so a request that stays here does without.
 	Groups    func() ([]report.Group, error)
 	Transport http.RoundTripper
 }
 
 func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !strings.HasPrefix(r.URL.Path, "/v1/") {
+	query := r.URL.Query()
+	name, pattern := query.Get(groupKey), r.Method+" "+r.URL.Path
+	if rl.staysHere(r.URL.Path, name) {
 		rl.Local.ServeHTTP(w, r)
 		return
 	}
@@ -45,8 +49,6 @@ func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		api.Refuse(w, http.StatusInternalServerError, err.Error())
 		return
 	}
-	query := r.URL.Query()
-	name, pattern := query.Get(groupKey), r.Method+" "+r.URL.Path
 	switch merge, gathered := mergers[pattern]; {
 	case name != "":
 		i := slices.IndexFunc(groups, func(g report.Group) bool { return g.Name == name })
@@ -55,7 +57,7 @@ func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		rl.pass(w, r, groups[i])
-	case len(groups) == 1 || staysHere(r.URL.Path):
+	case len(groups) == 1:
 		rl.Local.ServeHTTP(w, r)
 	case query.Get("path") != "":
 		rl.pass(w, r, ownerOfPath(groups, query.Get("path")))
@@ -76,7 +78,14 @@ func (rl Relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func staysHere(route string) bool {
+// staysHere is true of what movers and other servers send all the time.
+func (rl Relay) staysHere(route, group string) bool {
+	switch {
+	case !strings.HasPrefix(route, "/v1/"):
+		return true
+	case group != "":
+		return group == rl.Own
+	}
 	return strings.HasPrefix(route, "/v1/work/") || route == "/v1/groups" || route == "/v1/shares" || route == "/v1/role"
 }
 

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -90,6 +91,22 @@ func TestRequestReachesItsGroup(t *testing.T) {
 	for pattern, want := range map[string]string{"GET /v1/status?group=north": "no group", "GET /v1/backup": "--group"} {
 		if code, got := s.call(t, "east", pattern, ""); code != http.StatusBadRequest || !strings.Contains(got, want) {
 			t.Errorf("%s was answered %d %s", pattern, code, got)
+		}
+	}
+}
+
+func TestWhatStaysHereNeedsNoListOfGroups(t *testing.T) {
+	east := httptest.NewServer(Relay{
+		Local: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), Own: "east",
+		Groups: func() ([]report.Group, error) { return nil, errors.New("it was asked for") },
+	})
+	defer east.Close()
+	for pattern, want := range map[string]int{
+		"POST /v1/work/lease": http.StatusOK, "GET /v1/role": http.StatusOK, "POST /v1/peer?group=east": http.StatusOK,
+		"POST /v1/work/lease?group=west": http.StatusInternalServerError, "GET /v1/status": http.StatusInternalServerError,
+	} {
+		if code, text := (site{"east": east}).call(t, "east", pattern, ""); code != want {
+			t.Errorf("%s was answered %d %s", pattern, code, text)
 		}
 	}
 }

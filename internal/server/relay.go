@@ -61,7 +61,7 @@ func withUnlisted(groups []report.Group, placed []namespace.Placement) []report.
 func (s *Server) relay(local http.Handler) http.Handler {
 	transport := api.Transport(s.trust())
 	s.onClose((&http.Client{Transport: transport}).CloseIdleConnections)
-	return relay.Relay{Local: local, Groups: s.Groups, Transport: transport}
+	return relay.Relay{Local: local, Own: s.config.GroupName(), Groups: s.Groups, Transport: transport}
 }
 
 // describeGroup adds this server's own group, if there are several.
