@@ -39,6 +39,8 @@ const (
 // outcome is a finding before it has a place. Its texts name no host, so that equal ones can be grouped.
 type outcome struct{ check, level, text, fix string }
 
+func outcomeOf(f report.Finding) outcome { return outcome{f.Check, f.Level, f.Text, f.Fix} }
+
 func problem(check, text, fix string) outcome { return outcome{check, report.Problem, text, fix} }
 func warning(check, text, fix string) outcome { return outcome{check, report.Warning, text, fix} }
 func skipped(check, why string) outcome       { return outcome{check, report.Skipped, why, ""} }
@@ -83,16 +85,16 @@ func (n *notes) skip(why string, where []string, checks ...string) {
 func (n *notes) diagnosis() report.Diagnosis {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return Merge(report.Diagnosis{Findings: n.all})
+	return merge(report.Diagnosis{Findings: n.all})
 }
 
-// Merge joins diagnoses. Equal findings become one, and the worst come first.
-func Merge(parts ...report.Diagnosis) report.Diagnosis {
+// merge joins diagnoses. Equal findings become one, and the worst come first.
+func merge(parts ...report.Diagnosis) report.Diagnosis {
 	d := report.Diagnosis{Healthy: true, Findings: []report.Finding{}}
 	index := map[outcome]int{}
 	for _, part := range parts {
 		for _, f := range part.Findings {
-			key := outcome{f.Check, f.Level, f.Text, f.Fix}
+			key := outcomeOf(f)
 			if _, known := index[key]; !known {
 				index[key] = len(d.Findings)
 				d.Findings = append(d.Findings, report.Finding{Check: f.Check, Level: f.Level, Where: []string{}, Text: f.Text, Fix: f.Fix})
@@ -114,13 +116,6 @@ func Merge(parts ...report.Diagnosis) report.Diagnosis {
 	return d
 }
 
-// SilentGroup is the diagnosis of a group whose mds has not given one.
-func SilentGroup(name string, err error) report.Diagnosis {
-	n := new(notes)
-	n.record(problem(checkMDS, "The group's mds does not answer, so its clients were not checked.", "Start it: mds serve --group NAME"),
-		err.Error(), []string{name})
-	return n.diagnosis()
-}
 
 var errSilent = errors.New("no answer in time")
 

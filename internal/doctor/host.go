@@ -54,7 +54,7 @@ func (h Host) Diagnose(ctx context.Context) (report.Diagnosis, error) {
 		run.admitGaps(len(mounts) > 0)
 		return run.diagnosis(), nil
 	}
-	return Merge(run.diagnosis(), *fromMDS), nil
+	return merge(run.diagnosis(), *fromMDS), nil
 }
 
 // admitGaps names the checks that the mds would have made, and this machine could not.

@@ -21,6 +21,7 @@ func TestAnyServerAnswers(t *testing.T) {
 	each(t, map[string]func(*site){
 		"commands":           commandsCoverAllGroups,
 		"unlisted group":     namesAGroupThatItCannotAsk,
+		"doctor":             doctorCoversAllGroups,
 		"one mover":          oneMoverWorksForAll,
 		"the mds's own desk": func(s *site) { s.start(); s.bypassesBothServers() },
 	})

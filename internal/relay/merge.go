@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/doctor"
 	"github.com/terracefs/terrace/internal/report"
 )
 
@@ -72,6 +73,14 @@ func mergeTraffic(answers []answer[report.Traffic]) (report.Traffic, error) {
 		return report.Traffic{}, answers[0].err
 	}
 	return report.MergeTraffic(all), nil
+}
+
+func mergeDiagnoses(answers []answer[report.Diagnosis]) (report.Diagnosis, error) {
+	groups := make([]doctor.Group, len(answers))
+	for i, a := range answers {
+		groups[i] = doctor.Group{Name: a.group.Name, Diagnosis: a.value, Err: a.err}
+	}
+	return doctor.MergeGroups(groups), nil
 }
 
 func mergeCheck(answers []answer[report.Check]) (report.Check, error) {
