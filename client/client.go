@@ -53,6 +53,8 @@ type Options struct {
 	// Host is the name by which the server knows this machine: by default its host name, which in a
 	// container is not the machine's.
 	Host string
+
+	_ [0]func() // rules out == and unkeyed literals, so that options of any type can be added
 }
 
 // Client is a connection to one share, as the user who runs the program. It is safe for concurrent use.

@@ -60,7 +60,7 @@ func TestFailover(t *testing.T) {
 
 		t.Run("referrals", func(t *testing.T) { checkReferrals(t, c) })
 		t.Run("handover", func(t *testing.T) {
-			outlasts(t, g, "/team", func() { c.MDS(t, "handover", "east", "--to", "mds5") }, func() {
+			outlasts(t, g, "/team", func() { c.MDS(t, "handover", "--group", "east", "--to", "mds5") }, func() {
 				testenv.Eventually(t, "the former owner to stand by", func() bool {
 					if east.Exited() {
 						t.Fatal("the former owner has exited")

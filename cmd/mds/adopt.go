@@ -29,7 +29,7 @@ func (a *app) adoptCommand() *cobra.Command {
 		Example: "  mds adopt nfs://nas1/vol/projects /ai/projects --exclude '*.tmp' --schedule @daily",
 	}
 	flags := cmd.Flags()
-	item := volumeFlags(flags)
+	item := volumeFlags(flags, "capacity", "high_water") // a source takes no new data
 	flags.Bool("dry-run", false, "list the source and say what would happen")
 	flags.Bool("take-over", false, "delete a source file once objectives have moved it away")
 	flags.StringArray("exclude", nil, "leave out a name or a path that matches this `glob`; may be repeated")
@@ -38,6 +38,7 @@ func (a *app) adoptCommand() *cobra.Command {
 	flags.String("owner", "", "the `UID:GID` of S3 objects (default 0:0)")
 	flags.String("mode", "", "the `mode` of S3 objects (default 600)")
 	detach := flags.Bool("detach", false, "do not wait for the scan")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "detach")
 	cmd.RunE = a.online(func(cmd *cobra.Command, c *api.Client, args []string) error {
 		if len(args) < 2 {
 			return a.showAdoptions(cmd, c, args)

@@ -18,7 +18,7 @@ import (
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	var timeout time.Duration
+	timeout := 30 * time.Second
 	cmd := &cobra.Command{
 		Use: "doctor [FOLDER]", Short: "Find what makes Terrace slow, stuck or unsafe, and print the fix", Args: cobra.MaximumNArgs(1),
 		Long: "Find what makes Terrace slow, stuck or unsafe, and print the fix. Run it on the machine of the mds and on a GPU host, " +
@@ -40,7 +40,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return met(d.Healthy, show(a, d, printDiagnosis))
 		},
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait for the mds and the mounts")
+	cmd.Flags().Var(durationFlag{&timeout}, "timeout", "how long to wait for the mds and the mounts")
 	return cmd
 }
 

@@ -53,6 +53,7 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.Flags().Lookup("from-backup").NoOptDefVal = newestBackup
 	cmd.Flags().BoolVar(&flags.list, "list", false, "take no DIR, and print where each file's bytes are")
 	cmd.Flags().IntVarP(&flags.parallel, "parallel", "j", 32, "how many `files` at once")
+	cmd.MarkFlagsMutuallyExclusive("list", "parallel")
 	return cmd
 }
 
@@ -126,16 +127,14 @@ func printExport(w io.Writer, r report.Export) {
 		}
 		fmt.Fprintf(w, "Not kept: the %s of %s, such as %s: %s.\n", n.What, count(n.Files, "file"), plain(n.First.Path), plain(why))
 	}
-	if r.Stopped != "" {
-		fmt.Fprintf(w, "Stopped before the end: %s.\n", plain(r.Stopped))
-	}
+	printStopped(w, r.Stopped)
 }
 
 // listedCopy is a line of --list.
 type listedCopy struct {
 	Path string `json:"path"`
-	// State is current or stale, or lost for a file that has no current copy to show.
-	State    string `json:"state"`
+	// State is lost for a file that has no current copy to show.
+	State    string `json:"state" enum:"current,stale,open,lost"`
 	Volume   string `json:"volume,omitempty"`
 	Object   string `json:"object,omitempty"`
 	Offset   int64  `json:"offset"`

@@ -267,7 +267,7 @@ func TestTakeoversAreLinearizable(t *testing.T) {
 	mds(2, `no standby on "elsewhere"`, "handover", "--to", "elsewhere")
 	object = s.objectWith("before, killed, frozen, woken, ")
 	host, _ := os.Hostname()
-	mds(0, "has taken over the group main", "handover", "main", "--to", host)
+	mds(0, "has taken over the group main", "handover", "--group", "main", "--to", host)
 	s.await(fourth, "is serving")
 	write("handed over, ")
 	testenv.Eventually(t, "the last owner to stand by", func() bool { return strings.Count(third.log(), "standing by") == 2 })

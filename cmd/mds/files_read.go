@@ -23,7 +23,7 @@ import (
 // listed is one line of ls.
 type listed struct {
 	Path   string    `json:"path"`
-	Type   string    `json:"type"`
+	Type   string    `json:"type" enum:"file,folder,symlink,special"`
 	Size   int64     `json:"size"`
 	Mode   string    `json:"mode"`
 	UID    uint32    `json:"uid"`
@@ -142,8 +142,8 @@ func (l *lister) print(r remote, shown string, e fs.DirEntry) error {
 func describeFile(r remote, info fs.FileInfo) (listed, error) {
 	owner := info.Sys().(*syscall.Stat_t)
 	line := listed{
-		Path: report.Path(r.path), Type: "other", Size: info.Size(), Mode: fmt.Sprintf("%04o", owner.Mode&0o7777),
-		UID: owner.Uid, GID: owner.Gid, Mtime: info.ModTime(),
+		Path: report.Path(r.path), Type: "special", Size: info.Size(), Mode: fmt.Sprintf("%04o", owner.Mode&0o7777),
+		UID: owner.Uid, GID: owner.Gid, Mtime: report.Date(info.ModTime()),
 	}
 	switch info.Mode().Type() {
 	case 0:

@@ -43,7 +43,8 @@ type treeResult struct {
 	Folders  int64            `json:"folders"`
 	Bytes    int64            `json:"bytes"`
 	Failures []report.Failure `json:"failures"`
-	Stopped  bool             `json:"stopped"`
+	// Stopped is why the work ended early, if it did.
+	Stopped string `json:"stopped,omitempty"`
 }
 
 // runTreeWork shows the work's progress and its result.
@@ -51,18 +52,28 @@ func (a *app) runTreeWork(ctx context.Context, verb string, flags treeFlags, run
 	w := filetree.NewWork(ctx, flags.parallel)
 	watchTreeWork(&w.Done, &w.Total, func() { run(w) })
 	failures, stopped := w.Finish()
-	result := treeResult{w.Done.Files.Load(), w.Done.Folders.Load(), w.Done.Bytes.Load(), []report.Failure{}, stopped}
+	result := treeResult{w.Done.Files.Load(), w.Done.Folders.Load(), w.Done.Bytes.Load(), []report.Failure{}, ""}
+	if ctx.Err() != nil {
+		result.Stopped = "interrupted"
+	} else if stopped != nil {
+		result.Stopped = filetree.Cause(stopped).Error()
+	}
 	slices.SortFunc(failures, func(a, b filetree.Failure) int { return strings.Compare(a.Path, b.Path) })
 	for _, f := range failures {
-		result.Failures = append(result.Failures, report.Failure{Path: report.Path(f.Path), Error: f.Err.Error()})
-		fmt.Fprintf(os.Stderr, "mds: %s: %s\n", plain(f.Path), plain(f.Err.Error()))
+		failure := report.Failure{Path: report.Path(f.Path), Error: f.Err.Error()}
+		result.Failures = append(result.Failures, failure)
+		printFailure(failure)
 	}
-	return met(len(failures) == 0 && !stopped, show(a, result, func(w io.Writer, r treeResult) {
+	return met(len(failures) == 0 && result.Stopped == "", show(a, result, func(w io.Writer, r treeResult) {
 		fmt.Fprintf(w, "%s %s and %s, %s.\n", verb, count(r.Files, "file"), count(r.Folders, "folder"), size(r.Bytes))
-		if r.Stopped {
-			fmt.Fprintln(w, "Stopped before the end.")
-		}
+		printStopped(w, r.Stopped)
 	}))
+}
+
+func printStopped(w io.Writer, why string) {
+	if why != "" {
+		fmt.Fprintf(w, "Stopped before the end: %s.\n", plain(why))
+	}
 }
 
 func watchTreeWork(done, total *filetree.Counts, run func()) {

@@ -18,18 +18,10 @@ import (
 func (a *app) handoverCommand() *cobra.Command {
 	var machine string
 	cmd := &cobra.Command{
-		Use: "handover [GROUP]", Short: "Have a standby take over, while the shares are in use", Args: cobra.MaximumNArgs(1),
-		Long: "Have the owner of GROUP, or of main, stop in good order and leave its shares and its address to a standby. It then stands by itself. " +
+		Use: "handover", Short: "Have a standby take over, while the shares are in use", Args: cobra.NoArgs,
+		Long: "Have the owner of main, or of --group, stop in good order and leave its shares and its address to a standby. It then stands by itself. " +
 			"Clients reclaim their opens and locks. The command returns once the new owner answers, and exits 1 if that is not the one chosen.",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				if err := config.CheckGroupName(args[0]); err != nil {
-					return report.InputError{Err: err}
-				} else if a.group != "" && a.group != args[0] {
-					return report.BadInput("--group names %q, and the argument %q; give one", a.group, args[0])
-				}
-				a.group = args[0]
-			}
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			if machine == "" && cmd.Flags().Changed("to") {
 				return report.BadInput("--to is empty; name a machine, or leave it out")
 			}

@@ -22,7 +22,7 @@ import (
 	"github.com/terracefs/terrace/internal/version"
 )
 
-// app holds the flags that every command takes.
+// app holds the flags that commands share.
 type app struct {
 	configFile string
 	group      string
@@ -33,29 +33,34 @@ func main() { os.Exit(cli.Run(rootCommand())) }
 
 func rootCommand() *cobra.Command {
 	a := &app{}
-	root := &cobra.Command{Use: "mds", Short: "Terrace's metadata server", Version: version.String()}
+	root := &cobra.Command{Use: "mds", Short: "Terrace's metadata server"}
 	root.PersistentFlags().StringVar(&a.configFile, "config", "", "configuration `file` (or TERRACE_CONFIG; default: built in)")
-	root.PersistentFlags().StringVar(&a.group, "group", "", "the `group` of shares to serve or act on (default: main)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
-	root.AddCommand(
-		cli.AddLogFlags(a.serveCommand()), a.initCommand(), a.demoCommand(), a.statusCommand(), a.whereCommand(), a.validateCommand(), a.planCommand(),
-		a.applyCommand(), a.explainCommand(), a.waitCommand(), a.stageCommand(), a.releaseCommand(), a.tagCommand(),
-		a.volumeCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(), a.restoreCommand(),
-		a.adoptCommand(), a.exportCommand(), a.packCommand(), a.benchCommand(), a.migrateCommand(), a.handoverCommand(), a.versionCommand(),
-	)
-	root.AddCommand(a.tokenCommand(), a.historyCommand())
+
+	// These run as a group's mds, or ask one.
+	for _, cmd := range []*cobra.Command{
+		cli.AddLogFlags(a.serveCommand()), a.statusCommand(), a.doctorCommand(), a.historyCommand(), a.tokenCommand(), a.handoverCommand(),
+		a.planCommand(), a.applyCommand(), a.whereCommand(), a.explainCommand(), a.waitCommand(), a.tagCommand(), a.stageCommand(), a.releaseCommand(),
+		a.volumeCommand(), a.adoptCommand(), a.exportCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(), a.restoreCommand(),
+	} {
+		cmd.PersistentFlags().StringVar(&a.group, "group", "", "with several groups of shares, the `name` of the one to serve or act on")
+		root.AddCommand(cmd)
+	}
+	root.AddCommand(a.initCommand(), a.demoCommand(), a.validateCommand(), a.packCommand(), a.benchCommand(), a.migrateCommand(), a.versionCommand())
 	root.AddCommand(a.fileCommands()...)
-	root.AddCommand(a.doctorCommand())
-	return root
+	return cli.AddVersionFlag(root)
+}
+
+// release is what version prints.
+type release struct {
+	Version string `json:"version"`
 }
 
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return show(a, map[string]string{"version": version.String()}, func(w io.Writer, v map[string]string) {
-				fmt.Fprintln(w, "mds", v["version"])
-			})
+			return show(a, release{version.String()}, func(w io.Writer, r release) { fmt.Fprintln(w, "mds", r.Version) })
 		},
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/regroup"
@@ -52,9 +51,6 @@ func (a *app) migrateShareCommand() *cobra.Command {
 		Long: "Move a share's metadata to the group that the configuration now gives it. Stop main, the group that has the share and the one that gets it, standbys first. " +
 			"The copy is verified, and file handles stay as they are. No file's data is moved. If it is interrupted, run it again.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if a.group != "" {
-				return report.BadInput("--group does not say where a share goes; set its `group` in the configuration")
-			}
 			c, err := a.config()
 			if err != nil {
 				return err
@@ -85,7 +81,7 @@ func (a *app) migrate(ctx context.Context, toBolt bool) (moved metastore.Moved, 
 	if c.Store == "" {
 		return moved, report.BadInput("the configuration names no database; add `store: postgres://USER@HOST/DATABASE`")
 	}
-	if toBolt && len(c.Groups) > 1 || c.GroupName() != config.MainGroup {
+	if toBolt && len(c.Groups) > 1 {
 		return moved, report.BadInput("a data folder holds the metadata of one mds, and there are several groups; bring every share to main with `mds migrate share`, and take `groups` out")
 	}
 	lock, err := datadir.Lock(c.Data)

@@ -44,7 +44,7 @@ func (a *app) packCommand() *cobra.Command {
 	flags.Var(sizeFlag{&opts.ShardSize}, "shard-size", "the most that a shard holds")
 	flags.BoolVar(&opts.Shuffle, "shuffle", false, "shuffle the samples over all shards")
 	flags.Uint64Var(&opts.Seed, "seed", 1, "of the shuffle")
-	flags.IntVar(&opts.Readers, "readers", 32, "files to read at once")
+	flags.IntVarP(&opts.Parallel, "parallel", "j", 32, "how many `files` to read at once")
 	flags.BoolVar(&opts.SkipSpecial, "skip-special", false, "leave out pipes, sockets, devices, broken links and links to folders")
 	return cmd
 }

@@ -59,8 +59,7 @@ func (a *app) recoverCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&list, "list", false, "only show what can be brought back")
 	cmd.Flags().BoolVar(&force, "force", false, "also discard current versions that still have a good copy")
 	cmd.Flags().BoolVar(&discard, "discard", false, "give up the deleted checkpoints, to free their room")
-	cmd.MarkFlagsMutuallyExclusive("list", "discard")
-	cmd.MarkFlagsMutuallyExclusive("force", "discard")
+	cmd.MarkFlagsMutuallyExclusive("list", "force", "discard")
 	return cmd
 }
 

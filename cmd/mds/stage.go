@@ -31,7 +31,7 @@ func (a *app) stageCommand() *cobra.Command {
 		Example: "  mds stage /ai/datasets/coco --on 'gpu[01-08]' --for 12h --name job-4711 --wait",
 		RunE: a.online(func(cmd *cobra.Command, c *api.Client, args []string) error {
 			switch {
-			case f.list && len(args) == 0:
+			case f == (stageFlags{list: true}) && len(args) == 0:
 				all, err := c.Stagings(cmd.Context())
 				if err != nil {
 					return err
@@ -39,6 +39,8 @@ func (a *app) stageCommand() *cobra.Command {
 				return show(a, all, printStagings)
 			case f.list || len(args) == 0 || f.request.On == "" || f.request.For == "":
 				return report.BadInput("give a PATH, --on and --for, or else only --list")
+			case f.timeout != "" && !f.wait:
+				return report.BadInput("--timeout needs --wait")
 			}
 			return a.stage(cmd.Context(), c, args[0], f)
 		}),
@@ -71,7 +73,7 @@ func (a *app) stage(ctx context.Context, c *api.Client, name string, f stageFlag
 	}
 	f.request.Path = report.Path(path)
 	staging, err := c.Stage(ctx, f.request)
-	if err == nil && (f.wait || f.timeout != "") {
+	if err == nil && f.wait {
 		err = awaitStaging(ctx, c, staging.Name, time.Now().Add(min(limit, span)))
 	}
 	if err != nil {

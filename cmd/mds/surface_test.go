@@ -13,6 +13,7 @@ import (
 	"github.com/terracefs/terrace/internal/demo"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/objectives"
+	"github.com/terracefs/terrace/internal/regroup"
 	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
@@ -38,6 +39,9 @@ func TestSurfaceOfCommands(t *testing.T) {
 		surface.Output[benchReport](t, "mds bench"),
 		surface.Output[listed](t, "mds ls"),
 		surface.Output[treeResult](t, "mds cp"),
+		surface.Output[treeResult](t, "mds rm"),
+		surface.Output[regroup.Moved](t, "mds migrate share"),
+		surface.Output[release](t, "mds version"),
 	))
 }
 

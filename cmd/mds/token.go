@@ -19,7 +19,9 @@ func (a *app) tokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "token", Short: "List, rotate and revoke the API's tokens", Args: cobra.NoArgs,
 		Long: "List, rotate and revoke the API's tokens. The mds keeps the present ones in its data folder, as admin.token, read-only.token and mover.token.",
-		RunE: a.online(a.listTokens),
+		RunE: func(*cobra.Command, []string) error {
+			return report.BadInput("say what to do: token list, rotate or revoke")
+		},
 	}
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "Show when each token was rotated", Args: cobra.NoArgs, RunE: a.online(a.listTokens)},

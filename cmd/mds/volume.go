@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -158,10 +159,13 @@ func (a *app) addCommand() *cobra.Command {
 	return cmd
 }
 
-// volumeFlags adds the flags that describe a volume. The function makes of them an item of the configuration's volumes.
-func volumeFlags(flags *pflag.FlagSet) func(url string) (json.RawMessage, error) {
+// volumeFlags adds the flags that describe a volume, but for some keys. The function makes of them an item
+// of the configuration's volumes.
+func volumeFlags(flags *pflag.FlagSet, without ...string) func(url string) (json.RawMessage, error) {
 	for key, usage := range volumeKeys {
-		flags.String(strings.ReplaceAll(key, "_", "-"), "", usage)
+		if !slices.Contains(without, key) {
+			flags.String(strings.ReplaceAll(key, "_", "-"), "", usage)
+		}
 	}
 	labels := flags.StringArray("label", nil, "a label, as `key=value`; may be repeated")
 	addresses := flags.StringArray("address", nil, "an `IP` address of the server; may be repeated")
@@ -170,7 +174,7 @@ func volumeFlags(flags *pflag.FlagSet) func(url string) (json.RawMessage, error)
 	return func(url string) (json.RawMessage, error) {
 		item := map[string]any{"url": url}
 		for key := range volumeKeys {
-			if flag := flags.Lookup(strings.ReplaceAll(key, "_", "-")); flag.Changed {
+			if flag := flags.Lookup(strings.ReplaceAll(key, "_", "-")); flag != nil && flag.Changed {
 				item[key] = flag.Value.String()
 			}
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/report"
-	"github.com/terracefs/terrace/internal/version"
 )
 
 type flags struct {
@@ -36,16 +35,15 @@ func rootCommand() *cobra.Command {
 		Short:   "Copy files between volumes for an mds",
 		Long:    "Copy files between volumes for an mds. It needs a copy of the mds's mover.token, or its contents in TERRACE_TOKEN.",
 		Example: "  mover --mds http://mds:7049 --token-file /etc/terrace/mover.token --listen 127.0.0.1:7051",
-		Version: version.String(),
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), f, cli.Logger(cmd)) },
 	}
 	cmd.Flags().StringVar(&f.mds, "mds", os.Getenv("TERRACE_API"), "`URL` of the mds's API (or TERRACE_API)")
 	cmd.Flags().StringVar(&f.listen, "listen", "", "`address` for this mover's status routes (default: none)")
-	cmd.Flags().StringVar(&f.name, "name", "", "`name` in the mds's status (default: the host's)")
+	cmd.Flags().StringVar(&f.name, "name", "", "a `name` that no other running mover has (default: the host's)")
 	cmd.Flags().IntVar(&f.jobs, "jobs", mover.DefaultJobs, "copies to make at once")
 	f.addAccess(cmd)
-	return cli.AddLogFlags(cmd)
+	return cli.AddVersionFlag(cli.AddLogFlags(cmd))
 }
 
 func run(ctx context.Context, f flags, log *slog.Logger) error {

@@ -31,7 +31,7 @@ func adoptRoutes(api huma.API, a Adopter) {
 	route(api, access.ReadOnly, "GET /v1/adoptions", "The adopted sources", func(context.Context, *none) ([]report.Adoption, error) {
 		return a.Adoptions()
 	})
-	route(api, access.ReadOnly, "GET /v1/adoption", "One source and its latest scan", func(ctx context.Context, in *adoptionInput) (report.Adoption, error) {
+	route(api, access.ReadOnly, "GET /v1/adoptions/scan", "One source and its latest scan", func(ctx context.Context, in *adoptionInput) (report.Adoption, error) {
 		return a.Adoption(ctx, in.Volume, in.Plan)
 	})
 }
@@ -52,7 +52,7 @@ func (c *Client) Adoptions(ctx context.Context) ([]report.Adoption, error) {
 
 // Adoption describes one source and its latest scan.
 func (c *Client) Adoption(ctx context.Context, volume string, withPlan bool) (report.Adoption, error) {
-	r := request{pattern: "GET /v1/adoption", query: url.Values{"volume": {volume}, "plan": {strconv.FormatBool(withPlan)}}}
+	r := request{pattern: "GET /v1/adoptions/scan", query: url.Values{"volume": {volume}, "plan": {strconv.FormatBool(withPlan)}}}
 	if !withPlan {
 		r.limit = quick
 	}

@@ -85,6 +85,8 @@ func operation(least access.Role, pattern, summary string) huma.Operation {
 		OperationID: strings.ToLower(method) + strings.ReplaceAll(strings.TrimPrefix(path, "/v1"), "/", "-"),
 		Method:      method, Path: path, Summary: summary, MaxBodyBytes: MaxBody, Extensions: map[string]any{roleKey: least},
 	}
+	// These follow the stored records closely, so they are kept out of /openapi.json and out of what is promised.
+	op.Hidden = least == access.Server || strings.HasPrefix(path, "/v1/export/")
 	if least == access.Public {
 		op.Security = []map[string][]string{{}}
 	}

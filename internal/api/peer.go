@@ -21,7 +21,7 @@ type peerInput struct {
 
 func peerRoute(api huma.API, p Peer) {
 	op := operation(access.Server, "POST /v1/peer", "For the servers of other groups")
-	op.Hidden, op.MaxBodyBytes = true, 64<<20
+	op.MaxBodyBytes = 64 << 20
 	huma.Register(api, op, func(ctx context.Context, in *peerInput) (*body[[]byte], error) {
 		reply, err := p.Peer(ctx, in.RawBody)
 		if err != nil {

@@ -35,7 +35,7 @@ func (l Ledger) survives(version *namespace.Contents) bool {
 func (l Ledger) Assess(ino *namespace.Inode, path string) report.Casualty {
 	c := report.Casualty{Path: report.Path(path), State: report.Gone}
 	if ino.Kept != nil && l.survives(ino.Kept) {
-		c.State, c.Kept = report.Recoverable, &report.Version{Size: ino.Kept.Size, Mtime: ino.Kept.Mtime}
+		c.State, c.Kept = report.Recoverable, &report.Version{Size: ino.Kept.Size, Mtime: report.Date(ino.Kept.Mtime)}
 	}
 	switch {
 	case ino.Intent != nil:

@@ -7,8 +7,16 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/terracefs/terrace/internal/version"
 	"github.com/terracefs/terrace/internal/yamlfile"
 )
+
+// AddVersionFlag gives a program --version. Cobra's own would take -v, which most people read as "verbose".
+func AddVersionFlag(root *cobra.Command) *cobra.Command {
+	root.Version = version.String()
+	root.Flags().Bool("version", false, "print the version")
+	return root
+}
 
 // suggestFlag adds the flag that was probably meant to the error for an unknown one.
 func suggestFlag(cmd *cobra.Command, err error) error {

@@ -45,10 +45,10 @@ func NewWork(ctx context.Context, parallel int) *Work {
 	return w
 }
 
-// Finish returns what has failed, and whether the work was cut short.
-func (w *Work) Finish() (failures []Failure, stopped bool) {
+// Finish returns what has failed, and why the work was cut short, if it was.
+func (w *Work) Finish() (failures []Failure, stopped error) {
 	defer w.stop(nil)
-	return w.failures, w.ctx.Err() != nil
+	return w.failures, context.Cause(w.ctx)
 }
 
 // ok records an error, if there is one.

@@ -19,9 +19,9 @@ const ToEnd = math.MaxUint64
 // StateID names an open, a lock owner's locks, a delegation or a layout. Boot and Serial make up
 // the twelve bytes that only the server interprets.
 type StateID struct {
-	Seq    uint32
-	Boot   uint32
-	Serial uint64
+	Seq    uint32 `json:"seq"`
+	Boot   uint32 `json:"boot"`
+	Serial uint64 `json:"serial"`
 }
 
 // The special stateids (RFC 8881, section 8.2.3).

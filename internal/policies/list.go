@@ -32,7 +32,7 @@ func (e *Engine) List(ctx context.Context, name string, after uint64, limit int)
 
 func (e *Engine) entry(f tree.File) report.Entry {
 	entry := report.Entry{
-		Path: report.Path(f.Path), Type: "special", Mtime: report.Instant{Seconds: f.Mtime.Unix(), Nanos: f.Mtime.Nanosecond()},
+		Path: report.Path(f.Path), Type: "special", Mtime: report.Date(f.Mtime),
 	}
 	switch f.Type {
 	case namespace.Dir:

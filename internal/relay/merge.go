@@ -21,7 +21,7 @@ var mergers = map[string]merger{
 	"DELETE /v1/stagings":       {patience: glance, named: true, merge: ofAll(join[report.Staging])},
 	"GET /v1/stagings/progress": {named: true, merge: ofAll(addStaged)},
 	"GET /v1/adoptions":         {patience: glance, merge: ofAll(join[report.Adoption])},
-	"GET /v1/adoption":          {named: true, merge: ofAll(func(a, _ report.Adoption) report.Adoption { return a })},
+	"GET /v1/adoptions/scan":    {named: true, merge: ofAll(func(a, _ report.Adoption) report.Adoption { return a })},
 	"GET /v1/volumes/aside":     {merge: ofAll(addAside)},
 	"POST /v1/plan":             {merge: ofAll(addPlan)},
 	"POST /v1/check":            {merge: despiteFailures(mergeCheck)},

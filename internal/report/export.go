@@ -58,7 +58,7 @@ type Export struct {
 	Verified   int64 `json:"verified"`
 	Unverified int64 `json:"unverified"`
 	// Failed counts what was left out or may be wrong, and Failures lists the first of those.
-	Failed   int64     `json:"failed"`
+	Failed   int64     `json:"failure_count"`
 	Failures []Failure `json:"failures"`
 	NotKept  []NotKept `json:"not_kept"`
 	// Stopped is why the export ended early, if it did.

@@ -71,7 +71,7 @@ type Backup struct {
 
 // Restore is the outcome of a restore.
 type Restore struct {
-	From Backup `json:"from"`
+	From Backup `json:"from_backup"`
 	// Replaced is where the metadata that was there before is now.
 	Replaced string `json:"replaced,omitempty"`
 	Files    int64  `json:"files"`

@@ -1,5 +1,7 @@
 package report
 
+import "time"
+
 // Listing is a page of a folder's entries, in the order in which they were made.
 type Listing struct {
 	Entry
@@ -9,11 +11,11 @@ type Listing struct {
 
 // Entry is a file of any type. What takes a walk to find out is left to Where.
 type Entry struct {
-	Path      string  `json:"path"`
-	Type      string  `json:"type" enum:"file,folder,symlink,special"`
-	Mtime     Instant `json:"mtime"`
-	Size      int64   `json:"size" doc:"Of a file; it lags while that is being written"`
-	State     string  `json:"state,omitempty" enum:"writing,complete,safe,lost" doc:"Of a file"`
-	Copies    []Copy  `json:"copies,omitempty" doc:"The first of a file's copy_count copies"`
-	CopyCount int     `json:"copy_count,omitempty"`
+	Path      string    `json:"path"`
+	Type      string    `json:"type" enum:"file,folder,symlink,special"`
+	Mtime     time.Time `json:"mtime"`
+	Size      int64     `json:"size" doc:"Of a file; it lags while that is being written"`
+	State     string    `json:"state,omitempty" enum:"writing,complete,safe,lost" doc:"Of a file"`
+	Copies    []Copy    `json:"copies,omitempty" doc:"The first of a file's copy_count copies"`
+	CopyCount int       `json:"copy_count,omitempty"`
 }

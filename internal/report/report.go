@@ -28,6 +28,18 @@ func RawPath(path string) string {
 	return path
 }
 
+// Date makes a file's time, which its owner can set to anything, fit for JSON, which has only the years 0 to 9999.
+func Date(t time.Time) time.Time {
+	first, last := time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+	switch {
+	case t.Before(first) || t.Year() < first.Year():
+		return first
+	case t.After(last) || t.Year() > last.Year():
+		return last
+	}
+	return t
+}
+
 // Size spells a number of bytes.
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 

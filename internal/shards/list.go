@@ -68,7 +68,7 @@ type listing struct {
 func list(ctx context.Context, dir string, opts Options) (*listing, error) {
 	l := &listing{dir: dir, opts: opts, skipped: []string{}}
 	l.tasks, ctx = errgroup.WithContext(ctx)
-	l.tasks.SetLimit(opts.Readers)
+	l.tasks.SetLimit(opts.Parallel)
 	l.tasks.Go(func() error { return l.walk(ctx, ".") })
 	if err := l.tasks.Wait(); err != nil {
 		return nil, err

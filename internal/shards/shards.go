@@ -11,15 +11,15 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 )
 
-// MaxReaders bounds Options.Readers, and so the memory that holds files' bytes.
-const MaxReaders = 256
+// maxParallel bounds Options.Parallel, and so the memory that holds files' bytes.
+const maxParallel = 256
 
 // Options say how to pack.
 type Options struct {
 	ShardSize   int64 // no shard is larger, unless it holds one sample alone
 	Shuffle     bool  // order the samples by Seed, and not by key
 	Seed        uint64
-	Readers     int                     // files read at once
+	Parallel    int                     // files read at once
 	SkipSpecial bool                    // leave out what is neither a file, a link to one nor a folder
 	Progress    func(done, total int64) // in files; may be nil
 }
@@ -39,8 +39,8 @@ func Pack(ctx context.Context, dir, out string, opts Options) (Result, error) {
 	if opts.ShardSize < 1 {
 		return Result{}, report.BadInput("the size of a shard must be above 0")
 	}
-	if opts.Readers < 1 || opts.Readers > MaxReaders {
-		return Result{}, report.BadInput("the number of readers must be from 1 to %d, not %d", MaxReaders, opts.Readers)
+	if opts.Parallel < 1 || opts.Parallel > maxParallel {
+		return Result{}, report.BadInput("--parallel must be from 1 to %d, not %d", maxParallel, opts.Parallel)
 	}
 	dir, err := checkFolders(dir, out)
 	if err != nil {

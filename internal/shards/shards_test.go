@@ -21,7 +21,7 @@ import (
 	"github.com/terracefs/terrace/internal/testenv"
 )
 
-var usual = Options{ShardSize: 16 << 10, Readers: 4}
+var usual = Options{ShardSize: 16 << 10, Parallel: 4}
 
 func must(t *testing.T, errs ...error) {
 	t.Helper()
@@ -118,7 +118,7 @@ func TestGNUTarExtractsTheShards(t *testing.T) {
 
 func TestOutputDependsOnlyOnFilesAndSeed(t *testing.T) {
 	run := func(readers int, seed uint64) map[string]string {
-		out, _ := pack(t, dataset(t), Options{ShardSize: 1 << 20, Readers: readers, Shuffle: true, Seed: seed})
+		out, _ := pack(t, dataset(t), Options{ShardSize: 1 << 20, Parallel: readers, Shuffle: true, Seed: seed})
 		return contents(t, out)
 	}
 	if first := run(1, 7); !maps.Equal(first, run(32, 7)) || maps.Equal(first, run(1, 8)) {
@@ -138,7 +138,7 @@ func TestLinksAndSpecialFiles(t *testing.T) {
 		if _, err := Pack(t.Context(), dir, t.TempDir(), usual); !strings.Contains(fmt.Sprint(err), `"odd" is `+what) {
 			t.Errorf("%s: %v", what, err)
 		}
-		if _, r := pack(t, dir, Options{ShardSize: 1, Readers: 1, SkipSpecial: true}); r.Bytes != 6 || !slices.Equal(r.Skipped, []string{"odd"}) {
+		if _, r := pack(t, dir, Options{ShardSize: 1, Parallel: 1, SkipSpecial: true}); r.Bytes != 6 || !slices.Equal(r.Skipped, []string{"odd"}) {
 			t.Errorf("%s: %+v", what, r)
 		}
 		must(t, os.Remove(dir+"/odd"))

@@ -79,7 +79,7 @@ func (p *packer) run(ctx context.Context) (err error) {
 
 func (p *packer) writeShards(ctx context.Context, shards [][]sample) error {
 	ctx, cancel := context.WithCancel(ctx)
-	queue := make(chan *pending, p.opts.Readers-1)
+	queue := make(chan *pending, p.opts.Parallel-1)
 	go p.readAhead(ctx, queue)
 	defer func() {
 		cancel()

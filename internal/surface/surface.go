@@ -71,7 +71,6 @@ func Commands(cmd *cobra.Command) []string {
 			lines = append(lines, path+" | --"+f.Name+" required")
 		}
 	}
-	cmd.InitDefaultVersionFlag()
 	cmd.LocalFlags().VisitAll(add)
 	cmd.InheritedFlags().VisitAll(add)
 	for _, below := range cmd.Commands() {

@@ -70,7 +70,7 @@ const entries = (listing) => (listing.entries.length === 0 ? empty("There is not
   ["Size", (e) => e.type === "file" && size(e.size), "number"],
   ["State", (e) => (e.type === "file" ? stateBadge(e.state) : h("span", { class: "note" }, e.type))],
   ["Copies", copies, "copies"],
-  ["Modified", (e) => date(e.mtime.s * 1000), "number note"],
+  ["Modified", (e) => date(Date.parse(e.mtime)), "number note"],
 ], listing.entries));
 
 // A cookie leads only forwards. The browser's Back button gives the page before.
