@@ -207,6 +207,7 @@ func (r *reader) dress(e *source.Entry) (part string) {
 	return part
 }
 
+// hash is stored in sightings. Another recipe, here or in describe, would make every entry look changed.
 func hash(text string, numbers ...uint64) uint64 {
 	buf := make([]byte, 0, 128)
 	for _, n := range numbers {

@@ -58,7 +58,7 @@ func openMapped(path string, sync bool, mapSize int64) (*bbolt.DB, error) {
 	return db, err
 }
 
-// position is what the database knows of its logs.
+// position is what the database knows of its logs. It is stored field by field, in this order.
 type position struct {
 	Mark [markSize]byte // begins each record that belongs to this database
 	Next uint64         // the first record that it does not hold

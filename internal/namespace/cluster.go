@@ -17,8 +17,8 @@ const (
 
 // Share is a tree of files with a name.
 type Share struct {
-	ID   ShareID
-	Name string
+	ID   ShareID `json:"id"`
+	Name string  `json:"name"`
 }
 
 // Shares lists every share that was ever added to this group, by name.

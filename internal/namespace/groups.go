@@ -25,21 +25,22 @@ var ErrDisputed = errors.New("two groups could delete each other's objects")
 
 // Placement says which group has a share.
 type Placement struct {
-	ID    ShareID
-	Name  string
-	Group string
+	ID    ShareID `json:"id"`
+	Name  string  `json:"name"`
+	Group string  `json:"group"`
 	// Made is set once that group has the share's root. Until then the share has not been served.
-	Made bool
+	Made bool `json:"made"`
 }
 
-// Common is what the groups of a cluster have in common.
+// Common is what the groups of a cluster have in common. They send it to each other as JSON, as they do a Share and
+// a Volume, and may run different releases.
 type Common struct {
 	// Format is that of the metadata which they were read from.
-	Format   uint64
-	Cluster  string
-	Shares   []Placement
-	Volumes  []Volume
-	Settings map[string][]byte
+	Format   uint64            `json:"format"`
+	Cluster  string            `json:"cluster"`
+	Shares   []Placement       `json:"shares"`
+	Volumes  []Volume          `json:"volumes"`
+	Settings map[string][]byte `json:"settings"`
 }
 
 // Group returns the name of the group whose namespace this is. A new one is main's until it Follows.

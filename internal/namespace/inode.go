@@ -10,13 +10,13 @@ type Type uint8
 
 // The kinds of file.
 const (
-	Regular Type = iota + 1
-	Dir
-	BlockDevice
-	CharDevice
-	Symlink
-	Socket
-	FIFO
+	Regular     Type = 1
+	Dir         Type = 2
+	BlockDevice Type = 3
+	CharDevice  Type = 4
+	Symlink     Type = 5
+	Socket      Type = 6
+	FIFO        Type = 7
 )
 
 // Mode bits beyond the permissions.

@@ -54,24 +54,24 @@ type Decay uint8
 
 // The stages of decay.
 const (
-	// Dense is a pack that is not worth rewriting.
-	Dense Decay = iota
+	// dense is a pack that is not worth rewriting.
+	dense Decay = 0
 	// Thinned is one with an eighth or more dead.
-	Thinned
+	Thinned Decay = 1
 	// MostlyDead is one with more than half dead.
-	MostlyDead
+	MostlyDead Decay = 2
 )
 
 func (p Pack) decay() Decay {
 	switch live, all := p.Live.weight(), p.Written.weight(); {
 	case p.Live.Count == 0:
-		return Dense
+		return dense
 	case 2*live < all:
 		return MostlyDead
 	case 8*live <= 7*all:
 		return Thinned
 	}
-	return Dense
+	return dense
 }
 
 func decayPrefix(share ShareID, volume VolumeID, d Decay) key {
@@ -166,8 +166,8 @@ func (tx *Tx) countMember(h held, sign int64) error {
 	p := was
 	p.Live = Tally{p.Live.Count + sign, p.Live.Bytes + sign*h.size}
 	if p.decay() != was.decay() {
-		tx.mark(tDecayed, was.decayKey(), was.decay() != Dense, false)
-		tx.mark(tDecayed, p.decayKey(), false, p.decay() != Dense)
+		tx.mark(tDecayed, was.decayKey(), was.decay() != dense, false)
+		tx.mark(tDecayed, p.decayKey(), false, p.decay() != dense)
 	}
 	if p.Live.Count > 0 {
 		tx.w.Put(tPacks, idKey(ID(p.ID)), p.encode())
@@ -220,7 +220,7 @@ func (c *checker) pack(id uint64) {
 	if p.Live != c.live[id] || p.Live.Count == 0 {
 		c.faultf("pack %#x counts %+v as live, and files name %+v", id, p.Live, c.live[id])
 	}
-	if p.decay() != Dense {
+	if p.decay() != dense {
 		c.indexed(tDecayed, p.decayKey(), ID(id))
 	}
 }

@@ -9,23 +9,24 @@ import (
 // that the flags announce. Numbers are varints. A reader refuses flags that it does not know, so
 // a later format can add fields without rewriting old records.
 const (
-	hasMtime  = 1 << iota // otherwise it equals ctime
-	hasAtime              // otherwise it equals mtime
-	hasCookie             // otherwise it is the file's serial number
-	isSafe
-	hasCopies
-	hasDue
-	hasIntent
-	hasKept
-	hasDevice
-	hasTarget
-	hasVerifier
-	hasSuccessor
-	hasUpkeepTimes
-	hasReaders
-	isAwaited
-	isUnscanned
-	knownFlags = 1<<iota - 1
+	hasMtime       = 1 << 0 // otherwise it equals ctime
+	hasAtime       = 1 << 1 // otherwise it equals mtime
+	hasCookie      = 1 << 2 // otherwise it is the file's serial number
+	isSafe         = 1 << 3
+	hasCopies      = 1 << 4
+	hasDue         = 1 << 5
+	hasIntent      = 1 << 6
+	hasKept        = 1 << 7
+	hasDevice      = 1 << 8
+	hasTarget      = 1 << 9
+	hasVerifier    = 1 << 10
+	hasSuccessor   = 1 << 11
+	hasUpkeepTimes = 1 << 12
+	hasReaders     = 1 << 13
+	isAwaited      = 1 << 14
+	isUnscanned    = 1 << 15
+
+	knownFlags = 1<<16 - 1
 )
 
 // A copy is at most one of these kinds.

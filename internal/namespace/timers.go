@@ -7,9 +7,9 @@ type Timer uint8
 
 // The timers, each named after its field.
 const (
-	Alarm Timer = iota
-	Deadline
-	AtRisk
+	Alarm    Timer = 0
+	Deadline Timer = 1
+	AtRisk   Timer = 2
 )
 
 func (ino *Inode) timers() [3]time.Time {

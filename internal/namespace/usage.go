@@ -44,7 +44,7 @@ func (ino *Inode) usage() (u Usage) {
 // Usage returns the share's counts on a volume, or with zero its totals.
 func (v *View) Usage(volume VolumeID) Usage {
 	d := decoder{buf: v.r.Get(tUsage, shareKey(v.share).volume(volume))}
-	return Usage{d.int(), d.int(), d.int(), d.int(), d.int(), d.int()}
+	return Usage{Files: d.int(), Bytes: d.int(), AtRisk: d.int(), Due: d.int(), Garbage: d.int(), Slack: d.int()}
 }
 
 func (tx *Tx) count(volume VolumeID, delta Usage) {

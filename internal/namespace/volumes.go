@@ -15,30 +15,30 @@ var ErrVolumeInUse = errors.New("a file has a copy there")
 
 // Volume is what the namespace remembers of a volume. A record without a name only holds its number.
 type Volume struct {
-	ID   VolumeID
-	Name string
+	ID   VolumeID `json:"id"`
+	Name string   `json:"name"`
 	// Spec is how the volume was last described. The namespace does not read it.
-	Spec string
+	Spec string `json:"spec"`
 	// Added is set if a command declared the volume, and not the configuration file.
-	Added bool
+	Added bool `json:"added"`
 	// Claimed is set once the volume has carried its marker. It is never given one again.
-	Claimed bool
+	Claimed bool `json:"claimed"`
 	// Lost is an admin's verdict that the volume's copies are gone.
-	Lost bool
+	Lost bool `json:"lost"`
 	// LostAlone is set, with Lost, while only a restore of main has said so. The other groups are not told.
-	LostAlone   bool
-	PausedUntil time.Time
-	Draining    bool
+	LostAlone   bool      `json:"lost_alone"`
+	PausedUntil time.Time `json:"paused_until"`
+	Draining    bool      `json:"draining"`
 	// Removed is set, with Lost, once the volume has given up its name.
-	Removed bool
+	Removed bool `json:"removed"`
 	// StillListed is set while the configuration file goes on listing a volume that was removed.
-	StillListed bool
+	StillListed bool `json:"still_listed"`
 	// TakeOver is set if the volume is an adopted source whose files may be deleted.
-	TakeOver bool
+	TakeOver bool `json:"take_over"`
 	// Share is the one that a source is adopted into.
-	Share ShareID
+	Share ShareID `json:"share"`
 	// Absent is set while the volume is neither in the configuration file nor Added.
-	Absent bool
+	Absent bool `json:"absent"`
 }
 
 // InUse reports whether the record is the one that its name stands for.

@@ -192,5 +192,15 @@ func (g glob) prefix() string {
 	return "/" + strings.Join(names, "/")
 }
 
-// String is equal for equal globs.
-func (g glob) String() string { return fmt.Sprintf("%#v", []segment(g)) }
+var escapeWildcards = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+// String returns the pattern in a standard spelling. Ranking is made of it, so that must not change.
+func (g glob) String() string {
+	names := make([]string, len(g))
+	for i, s := range g {
+		if names[i] = s.text; s.literal {
+			names[i] = escapeWildcards.Replace(s.text)
+		}
+	}
+	return "/" + strings.Join(names, "/")
+}

@@ -108,18 +108,21 @@ func (o *Objective) Ranking() uint64 { return o.ranking }
 
 func (o *Objective) hashRanking() uint64 {
 	h := fnv.New64a()
-	fmt.Fprintf(h, "%q %q %q %d", sorted(o.paths), sorted(o.except), sorted(o.CompleteWhen), o.Newest+o.ExceptNewest)
+	for _, list := range [][]string{sorted(o.paths), sorted(o.except), sorted(o.CompleteWhen)} {
+		fmt.Fprintf(h, "%d\x00%s\x00", len(list), strings.Join(list, "\x00"))
+	}
+	fmt.Fprint(h, o.Newest+o.ExceptNewest)
 	return h.Sum64()
 }
 
-// Rank is where a set stands among those in its folder.
+// Rank is where a set stands among those in its folder. The values are stored.
 type Rank uint8
 
 // The ranks. An incomplete set is Newest until it has been abandoned.
 const (
-	Unranked Rank = iota
-	Newest
-	Older
+	Unranked Rank = 0
+	Newest   Rank = 1
+	Older    Rank = 2
 )
 
 // selects reports whether the objective is about the file at a path that it covers.

@@ -44,5 +44,5 @@ CREATE TABLE records (
     PRIMARY KEY (space, key)
 );
 
-INSERT INTO cluster (format, state) VALUES (1, 'live');
+INSERT INTO cluster (format, state) VALUES (1, 'live'); -- kv.Format
 INSERT INTO seats (seat) VALUES (1);

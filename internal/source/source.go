@@ -20,18 +20,18 @@ func IsContent(name string) bool {
 	return !slices.Contains([]string{".", "..", ".snapshot", ".zfs", "lost+found"}, name)
 }
 
-// Type is a kind of file. The values are those of NFS, and of namespace.Type.
+// Type is a kind of file, numbered as in NFS. So is namespace.Type, which package tiers must not depend on.
 type Type uint8
 
 // The kinds of file.
 const (
-	Regular Type = iota + 1
-	Dir
-	BlockDevice
-	CharDevice
-	Symlink
-	Socket
-	FIFO
+	Regular     Type = 1
+	Dir         Type = 2
+	BlockDevice Type = 3
+	CharDevice  Type = 4
+	Symlink     Type = 5
+	Socket      Type = 6
+	FIFO        Type = 7
 )
 
 // ACL says whether more than its mode decides who may use an entry.

@@ -199,7 +199,8 @@ func (a *adopted) Get(ctx context.Context, obj Object, offset, length int64) (io
 
 const ctimeSize = 8
 
-// treeStamp ends with the ctime, which the removal of a hard link changes.
+// treeStamp is stored, so another recipe would make every adopted file look changed. It ends with the ctime, which
+// the removal of a hard link changes.
 func treeStamp(e *source.Entry) string {
 	stamp := binary.AppendUvarint(make([]byte, 0, 40), uint64(e.Size))
 	stamp = binary.AppendUvarint(stamp, e.FileID)

@@ -22,7 +22,7 @@ func (t Tier) Rank() int {
 	}
 }
 
-// Spec is a volume as its admin describes it. It holds no secrets: movers receive it.
+// Spec is a volume as its admin describes it. Its JSON is stored, and movers receive it, so it holds no secrets.
 type Spec struct {
 	Name string `json:"name"`
 	// URL is an absolute folder, nfs://HOST[:PORT]/EXPORT[?mountport=N&rdmaport=N] or s3://BUCKET[/PREFIX].
