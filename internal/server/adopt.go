@@ -7,7 +7,6 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 )
 
-// openAdopter comes before NFS is served, since a client may enter an unscanned folder at once.
 func (s *Server) openAdopter() (err error) {
 	s.adopter, err = adopt.New(adopt.Options{
 		Namespace: s.Namespace, Volumes: s.Volumes, Clients: s.NFS, Planner: s.Engine, Log: s.log,

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/backup"
-	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/schedule"
 )
 
@@ -43,19 +43,13 @@ func (s *Server) startChore(c *chore) {
 					pause, retry = retry, min(2*retry, lastRetry)
 				}
 			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			nap.Sleep(ctx, pause)
 		}
 		return nil
 	})
 }
 
 func (s *Server) startChores() error {
-	if err := s.startFleet(); err != nil {
-		return err
-	}
 	if when := s.config.Backup.Schedule; when != nil && s.config.Backup.To != "" {
 		s.startChore(&chore{
 			name: "backup", schedule: when, last: s.lastFitBackup,
@@ -132,25 +126,4 @@ func (s *Server) keepSince() time.Time {
 		return time.Now()
 	}
 	return taken
-}
-
-func (s *Server) describeChores(status *report.Status) {
-	switch last := s.LastBackup(); {
-	case !last.Taken.IsZero():
-		status.LastBackup = &last
-	case s.config.Backup.To != "":
-		status.Warnings = append(status.Warnings, "the metadata has no backup yet")
-	}
-	if s.config.Backup.To == "" {
-		status.Warnings = append(status.Warnings, "the metadata is not being backed up; add `backup: {to: VOLUME}` to the configuration")
-	}
-	status.Warnings = append(status.Warnings, s.volumeWarnings()...)
-	for _, c := range s.chores {
-		if err := c.failure.Load(); err != nil && *err != nil {
-			status.Warnings = append(status.Warnings, fmt.Sprintf("the last scheduled %s failed: %v", c.name, *err))
-		}
-	}
-	if warning := s.lastScrub().Warning; warning != "" {
-		status.Warnings = append(status.Warnings, warning)
-	}
 }

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -53,20 +52,6 @@ func (s *Server) Handover(ctx context.Context, group, machine string) (h report.
 		return h, report.BadInput("the group %s is being handed over already", now.Group)
 	}
 	s.log.Info("handing over", "to", now.Standbys[chosen])
-	select {
-	case s.failed <- ErrHandedOver:
-	default: // it is to stop anyway
-	}
+	s.fail(ErrHandedOver)
 	return report.Handover{Group: now.Group, From: now.Owner, To: now.Standbys[chosen], Epoch: now.Epoch}, nil
-}
-
-// standbyWarnings is for a site that has set up failover. Others may have PostgreSQL for its size alone.
-func (s *Server) standbyWarnings() []string {
-	if s.config.Failover.Hook == "" {
-		return nil
-	}
-	if now, err := s.Seating(context.Background()); err == nil && len(now.Standbys) == 0 {
-		return []string{fmt.Sprintf("no standby is waiting for the group %s, so its shares stop if %s does", now.Group, now.Owner)}
-	}
-	return nil
 }

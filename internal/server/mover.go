@@ -1,9 +1,11 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
+	"github.com/terracefs/terrace/internal/bypass/lender"
 	"github.com/terracefs/terrace/internal/mover"
 	"github.com/terracefs/terrace/internal/tiers"
 )
@@ -24,6 +26,14 @@ func (s *Server) lend(spec tiers.Spec, marker tiers.Marker) (tiers.Volume, error
 	return borrowed{m.Volume}, nil
 }
 
+func (s *Server) startMover() {
+	if s.config.Mover.Enabled {
+		s.mover = s.newMover()
+		s.run("mover", s.mover.Run)
+		s.run("bypass", s.lendDescriptors)
+	}
+}
+
 func (s *Server) newMover() *mover.Mover {
 	return mover.New(mover.Options{
 		Coordinator: s.Engine, Name: builtIn, Jobs: s.config.Mover.Jobs, Parting: 2 * s.opts.Timing.Tick, Log: s.log,
@@ -39,4 +49,12 @@ func (s *Server) newMover() *mover.Mover {
 			return tiers.OpenLocal(spec, marker)
 		},
 	})
+}
+
+// lendDescriptors serves the direct clients on the mds's own host.
+func (s *Server) lendDescriptors(ctx context.Context) error {
+	if s.opts.Open != nil { // the volumes are not where their URLs say
+		return nil
+	}
+	return lender.Run(ctx, lender.Options{Volumes: s.Engine.Volumes, Vouch: s.askOwner, Log: s.log})
 }

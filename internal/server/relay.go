@@ -2,11 +2,9 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/terracefs/terrace/internal/api"
 	"github.com/terracefs/terrace/internal/config"
@@ -62,20 +60,4 @@ func (s *Server) relay(local http.Handler) http.Handler {
 	transport := api.Transport(s.trust())
 	s.onClose((&http.Client{Transport: transport}).CloseIdleConnections)
 	return relay.Relay{Local: local, Own: s.config.GroupName(), Groups: s.Groups, Transport: transport}
-}
-
-// describeGroup adds this server's own group, if there are several.
-func (s *Server) describeGroup(status *report.Status) {
-	if len(s.config.Groups) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	seating, _ := s.Seating(ctx) // while the database is away, the standbys are not known
-	own := report.GroupStatus{Name: seating.Group, Owner: seating.Owner, Standbys: seating.Standbys, Shares: []string{}}
-	for _, share := range s.config.Shares {
-		own.Shares = append(own.Shares, share.Name)
-	}
-	slices.Sort(own.Shares)
-	status.Groups = []report.GroupStatus{own}
 }

@@ -1,4 +1,8 @@
 // Package server wires the parts of the mds together. `mds serve` and tests start it the same way.
+//
+// Read start.go first: it says what starts, in what order, and why. Each step notes how it is undone, and Close
+// undoes them last first, so a start that fails half way needs no code of its own. The other files hold those
+// steps, and the answers to the API that take more than one part.
 package server
 
 import (
@@ -20,7 +24,6 @@ import (
 	"github.com/terracefs/terrace/internal/backup"
 	"github.com/terracefs/terrace/internal/certs"
 	"github.com/terracefs/terrace/internal/config"
-	"github.com/terracefs/terrace/internal/datadir"
 	"github.com/terracefs/terrace/internal/doctor"
 	"github.com/terracefs/terrace/internal/groups"
 	"github.com/terracefs/terrace/internal/history"
@@ -35,9 +38,6 @@ import (
 	"github.com/terracefs/terrace/internal/s3gateway"
 	"github.com/terracefs/terrace/internal/tiers"
 )
-
-// settle is how long the start waits for the volumes' first answers.
-const settle = 500 * time.Millisecond
 
 // Options configures a Server. All but Config may be left out.
 type Options struct {
@@ -63,7 +63,7 @@ type Options struct {
 	PeerPatience time.Duration
 }
 
-// Server is a running mds. Where, Wait, Apply and Idle are its Engine's; Check and Scrub
+// Server is a running mds. Where, Wait and Idle are its Engine's; Check, Scrub and the Fleet
 // its Auditor's; Backup its Keeper's.
 type Server struct {
 	*policies.Engine
@@ -85,25 +85,27 @@ type Server struct {
 	opts   Options
 	config *config.Config
 	log    *slog.Logger
-	shares map[string]namespace.ShareID // of all groups
-	shared *metastore.Shared            // nil unless the metadata is in PostgreSQL
+	shares map[string]namespace.ShareID              // of all groups
+	ports  struct{ nfs, api, nfs3, s3 net.Listener } // a gateway's is nil if it is off
+	shared *metastore.Shared                         // nil unless the metadata is in PostgreSQL
 	// badFile is why the objectives file is not in force.
 	badFile atomic.Pointer[error]
 
 	history         *history.Book
 	counters        metrics.Protocols
 	mover           *mover.Mover // nil unless it is enabled
+	adopter         *adopt.Adopter
+	doctor          *doctor.Server
+	chores          []*chore
 	tokens          *access.Keyring
 	apiCert, s3Cert *certs.Pair
+	s3Keys          []s3gateway.Key
 
 	// At most one of these is set, and only where there are groups.
 	leader   *groups.Leader
 	follower *groups.Follower
 	peers    sync.Map // of *api.Client, by group
 
-	adopter *adopt.Adopter
-	doctor  *doctor.Server
-	chores  []*chore
 	failed  chan error
 	calls   rpc.Gate
 	orderly atomic.Bool    // set by Shutdown
@@ -129,8 +131,30 @@ func Start(opts Options) (*Server, error) {
 // Close stops the mds, and returns when it has stopped.
 func (s *Server) Close() error { return s.close() }
 
+// Shutdown is Close, but first answers the NFS calls in flight.
+func (s *Server) Shutdown() error {
+	s.orderly.Store(true)
+	return s.Close()
+}
+
+// finishCalls runs after the API and the S3 gateway have stopped, whose requests may wait for NFS clients.
+func (s *Server) finishCalls() {
+	if s.orderly.Load() {
+		ctx, cancel := context.WithTimeout(context.Background(), api.Parting)
+		defer cancel()
+		s.calls.Shut(ctx)
+	}
+}
+
 // Failed delivers the error of a part that has stopped by itself.
 func (s *Server) Failed() <-chan error { return s.failed }
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default: // it is to stop anyway
+	}
+}
 
 func (s *Server) onClose(fn func()) {
 	s.closers = append(s.closers, func() error {
@@ -145,155 +169,11 @@ func (s *Server) run(name string, part func(context.Context) error) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := part(ctx); err != nil && ctx.Err() == nil {
-			select {
-			case s.failed <- fmt.Errorf("%s: %w", name, err):
-			default:
-			}
+			s.fail(fmt.Errorf("%s: %w", name, err))
 		}
 	})
 	s.onClose(func() {
 		cancel()
 		running.Wait()
 	})
-}
-
-func (s *Server) start() (err error) {
-	if s.config, err = s.config.ForGroup(s.config.GroupName()); err != nil {
-		return err
-	}
-	lock, err := datadir.Lock(s.config.Data)
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, lock.Close)
-	if err := s.loadCertificates(); err != nil { // a standby should not learn of a bad one at its takeover
-		return err
-	}
-	if err := s.awaitOwnership(); err != nil {
-		return err
-	}
-	// A port that is taken should stop the start before anything has changed.
-	nfsListener, err := s.listen("nfs", s.config.NFS.Listen)
-	if err != nil {
-		return err
-	}
-	apiListener, err := s.listen("api", s.config.API.Listen)
-	if err != nil {
-		return err
-	}
-	startNFS3, err := s.listenNFS3()
-	if err != nil {
-		return err
-	}
-	startS3, err := s.prepareS3()
-	if err != nil {
-		return err
-	}
-	s.NFSAddr, s.APIAddr = nfsListener.Addr(), apiListener.Addr()
-	for _, step := range []func() error{s.openNamespace, s.succeed, s.openShares, s.openTokens, s.openHistory, s.openVolumes, s.openKeeper, s.openEngine, s.openNFS, s.openAdopter} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	s.doctor = s.newDoctor()
-	s.Auditor = &audit.Auditor{Namespace: s.Namespace, Volumes: s.Volumes, Clients: s.NFS, Log: s.log}
-
-	// The order is the reverse of the one in which they stop.
-	s.run("nfs", func(ctx context.Context) error { return s.NFS.Serve(ctx, nfsListener) })
-	s.Start(s.NFS)
-	s.onClose(s.Engine.Close)
-	startNFS3()
-	s.onClose(s.finishCalls)
-	if s.config.Mover.Enabled {
-		s.mover = s.newMover()
-		s.run("mover", s.mover.Run)
-		s.run("bypass", s.lendDescriptors)
-	}
-	if err := s.startChores(); err != nil {
-		return err
-	}
-	s.startAdopter()
-	startS3()
-	s.noteStart()
-	handler := api.Handler(s, s.Engine, s.apiOptions())
-	s.run("api", func(ctx context.Context) error {
-		return api.Serve(ctx, s.apiCert.Listener(apiListener), handler, s.log)
-	})
-	return nil
-}
-
-func (s *Server) listen(key, address string) (net.Listener, error) {
-	l, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; free the port, or change %s.listen in the configuration", err, key)
-	}
-	s.onClose(func() { _ = l.Close() }) // its server may have closed it
-	return s.underLease(l), nil
-}
-
-func (s *Server) openNamespace() error {
-	store, err := s.openStore()
-	if err != nil {
-		return err
-	}
-	if s.Namespace, err = namespace.Open(store, time.Now); err != nil {
-		return err
-	}
-	return nil
-}
-
-func (s *Server) owners() tiers.OwnerRange {
-	ids := s.config.NFS.OwnerIDs
-	if ids == (config.IDRange{}) {
-		return tiers.DefaultOwners
-	}
-	return tiers.OwnerRange{First: ids.First, Count: ids.Last - ids.First + 1}
-}
-
-func (s *Server) openEngine() (err error) {
-	limits := make(map[namespace.ShareID]policies.Limits)
-	for _, c := range s.config.Shares {
-		if len(c.Quota)+len(c.Volumes) > 0 {
-			limits[s.shares[c.Name]] = policies.Limits{Quota: c.Quota, Volumes: c.Volumes}
-		}
-	}
-	s.Engine, err = policies.New(policies.Options{
-		Namespace: s.Namespace, Volumes: s.Volumes, Owners: s.owners(), Limits: limits,
-		RepairAfter: s.config.RepairAfter, DeleteAfter: s.config.DeleteAfter, KeepSince: s.keepSince,
-		Timing: s.opts.Timing, Log: s.log,
-	})
-	if err != nil {
-		return err
-	}
-	s.onClose(s.Engine.Close)
-	if s.follower != nil {
-		return s.followed()
-	}
-	if err = s.Reload(); err == nil {
-		return nil
-	}
-	// With earlier objectives to fall back on, serving files matters more. With none, nothing would be kept safe.
-	if inForce, _ := s.Objectives(); inForce.Text == "" {
-		return err
-	}
-	s.log.Error("the objectives in force stay in force", "error", err)
-	return nil
-}
-
-func (s *Server) openNFS() (err error) {
-	var shares []nfs.Share
-	for _, c := range s.config.Shares {
-		shares = append(shares, nfs.Share{
-			ID: s.shares[c.Name], Name: c.Name, Clients: c.Clients, RootSquash: c.RootSquash, ReadOnly: c.ReadOnly, Secure: c.Secure,
-			MaxFiles: c.MaxFiles,
-		})
-	}
-	s.counters = metrics.NewProtocols()
-	s.NFS, err = nfs.New(nfs.Options{
-		Namespace: s.Namespace, Volumes: s.Volumes, Placer: s.Engine, Observer: s.Engine, Steward: s.Engine,
-		Shares: append(shares, s.referrals()...), Group: s.nfsGroup(),
-		Lease: s.config.NFS.Lease, Tick: s.opts.Timing.Tick, Settle: s.opts.Timing.Settle, Owners: s.owners(), Log: s.log,
-		Timed: s.counters.NFS.Observe, DelegateTimes: s.config.NFS.DelegateTimes, Addresses: s.config.NFS.Addresses,
-	})
-	return err
 }

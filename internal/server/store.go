@@ -3,15 +3,11 @@ package server
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"net"
-	"slices"
-	"strings"
+	"time"
 
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/namespace"
-	"github.com/terracefs/terrace/internal/postgres"
 	"github.com/terracefs/terrace/internal/regroup"
 )
 
@@ -41,6 +37,15 @@ func (s *Server) awaitOwnership() (err error) {
 	return s.takeAddress()
 }
 
+func (s *Server) openNamespace() error {
+	store, err := s.openStore()
+	if err != nil {
+		return err
+	}
+	s.Namespace, err = namespace.Open(store, time.Now)
+	return err
+}
+
 func (s *Server) openStore() (kv.Store, error) {
 	if s.shared != nil {
 		return s.shared, nil
@@ -52,8 +57,8 @@ func (s *Server) openStore() (kv.Store, error) {
 	return store, err
 }
 
-// succeed takes over from the mds that last served from PostgreSQL.
-func (s *Server) succeed() error {
+// succeedLastOwner takes over from the mds that last served from PostgreSQL.
+func (s *Server) succeedLastOwner() error {
 	if err := regroup.Check(s.Namespace); err != nil || s.shared == nil {
 		return err
 	}
@@ -104,79 +109,4 @@ func (s *Server) DatabaseCalls() int64 {
 		return 0
 	}
 	return s.shared.Seat.Calls()
-}
-
-func (s *Server) storeWarnings() (warnings []string) {
-	for _, m := range s.Volumes.All() {
-		if s.shared != nil && strings.HasPrefix(m.Spec.URL, "/") && !m.Health().Lost {
-			warnings = append(warnings, fmt.Sprintf(
-				"volume %s is a folder, which a standby on another machine cannot reach unless it has the same one mounted; export it by NFS", m.Spec.Name))
-		}
-	}
-	return slices.Concat(warnings, s.standbyWarnings(), s.droppedGroupWarnings())
-}
-
-// droppedGroupWarnings names the shares whose group has been taken out of the configuration. Their data stays.
-func (s *Server) droppedGroupWarnings() (warnings []string) {
-	if s.leader == nil {
-		return nil
-	}
-	all, _ := s.Namespace.Placements() // the rest of the status fails too
-	for _, p := range all {
-		if _, listed := s.config.Group(p.Group); !listed && p.Made && isForeignToMain(p) {
-			warnings = append(warnings, fmt.Sprintf("share %s is in group %s, which is not in the configuration, so no volume can be removed; "+
-				"put both back, and see `mds migrate share --help`", p.Name, p.Group))
-		}
-	}
-	return warnings
-}
-
-// underLease keeps what a listener's connections send from leaving while another mds may own the shares.
-func (s *Server) underLease(l net.Listener) net.Listener {
-	if s.shared == nil {
-		return l
-	}
-	return leasedListener{l, s.shared.Seat}
-}
-
-type leasedListener struct {
-	net.Listener
-	seat *postgres.Seat
-}
-
-func (l leasedListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	open, closed := context.WithCancel(context.Background())
-	return &leasedConn{conn, l.seat, open, closed}, nil
-}
-
-type leasedConn struct {
-	net.Conn
-	seat   *postgres.Seat
-	open   context.Context
-	closed context.CancelFunc
-}
-
-func (c *leasedConn) Write(p []byte) (int, error) {
-	if err := c.seat.HoldContext(c.open); err != nil {
-		return 0, err
-	}
-	return c.Conn.Write(p)
-}
-
-// WriteBuffers lets a reply and its data leave in one system call.
-func (c *leasedConn) WriteBuffers(parts net.Buffers) error {
-	err := c.seat.HoldContext(c.open)
-	if err == nil {
-		_, err = parts.WriteTo(c.Conn)
-	}
-	return err
-}
-
-func (c *leasedConn) Close() error {
-	c.closed()
-	return c.Conn.Close()
 }

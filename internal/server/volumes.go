@@ -8,11 +8,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/tiers"
 )
+
+// settle is how long the start waits for the volumes' first answers.
+const settle = 500 * time.Millisecond
 
 func (s *Server) opener() fleet.Opener {
 	if s.opts.Open == nil {
@@ -73,21 +77,32 @@ func (s *Server) startFleet() (err error) {
 	}
 	if s.Fleet, err = fleet.New(opts); err == nil {
 		s.run("volumes", s.Fleet.Run)
-		s.startGroups()
 	}
 	return err
 }
 
-// VolumeAdmin returns what carries out the commands on volumes.
-func (s *Server) VolumeAdmin() api.VolumeAdmin { return s.Fleet }
+// mourn lists the files and the sets of this group that the loss of volumes has damaged.
+func (s *Server) mourn(ctx context.Context, volumes []namespace.Volume) (report.Loss, error) {
+	loss, err := s.Casualties(ctx, volumes)
+	if err == nil {
+		loss.Sets, err = s.DamagedSets(ctx, loss.Files)
+	}
+	return loss, err
+}
 
-func (s *Server) volumeWarnings() []string {
-	warnings := s.Fleet.Warnings()
-	if s.follower != nil {
-		warnings = append(warnings, s.follower.Warnings()...)
+// Lose declares volumes lost, and lists what that has cost all groups. It may be repeated.
+func (s *Server) Lose(ctx context.Context, selector string, force bool) (report.Loss, error) {
+	volumes, err := s.Fleet.Lose(ctx, selector, force)
+	if err != nil {
+		return report.Loss{}, err
 	}
-	if to, m := s.config.Backup.To, s.Target(); to != "" && (m == nil || m.Health().Lost || m.Health().Draining) {
-		warnings = append(warnings, fmt.Sprintf("the backups go to volume %s, which is lost, draining or removed; name another in `backup: {to: VOLUME}`", to))
+	answers := s.Fleet.Ask(ctx, fleet.Order{Verb: fleet.Mourn}, volumes)
+	loss, err := s.mourn(ctx, volumes)
+	for _, a := range answers {
+		if loss.Files, loss.Sets = append(loss.Files, a.Loss.Files...), append(loss.Sets, a.Loss.Sets...); a.Err != nil {
+			err = errors.Join(err, fmt.Errorf("the loss is on record, but %w; repeat the command for the list of files", a.Err))
+		}
 	}
-	return warnings
+	audit.Sort(loss.Files)
+	return loss, err
 }
