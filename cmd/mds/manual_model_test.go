@@ -62,7 +62,7 @@ func (m *model) start(withMover bool) {
 	m.put("terrace.yaml", fmt.Sprintf(modelConfig, withMover, m.endpoint))
 	c, err := config.Load(m.path("terrace.yaml"))
 	m.Must(err)
-	m.server, err = server.Start(server.Options{Config: c, Log: rig.Quiet, Timing: policies.Timing{Tick: 10 * time.Millisecond}})
+	m.server, err = server.Start(server.Options{Config: c, Log: rig.Quiet, Timing: policies.Timing{Tick: 100 * time.Millisecond}})
 	m.Must(err)
 	m.server.Volumes.Settle(m.T.Context())
 	m.Namespace, m.Volumes = m.server.Namespace, m.server.Volumes
