@@ -15,11 +15,11 @@ import (
 
 // unrun has the commands of the manual that are only parsed here, and why.
 var unrun = map[string]string{
-	"mds demo":                    "the demo has a test of its own",
-	"mds serve":                   "it never ends, and takes port 2049; TestScripts and TestReadme run it",
-	"mds serve --group east":      "it needs PostgreSQL; TestFailover runs it",
-	"mds handover east --to mds5": "it needs PostgreSQL and a standby; TestFailover runs it",
-	"mds doctor":                  "it examines this machine's exports and mounts; TestReadme runs it",
+	"mds demo":                            "the demo has a test of its own",
+	"mds serve":                           "it never ends, and takes port 2049; TestScripts and TestReadme run it",
+	"mds serve --group east":              "it needs PostgreSQL; TestFailover runs it",
+	"mds handover --group east --to mds5": "it needs PostgreSQL and a standby; TestFailover runs it",
+	"mds doctor":                          "it examines this machine's exports and mounts; TestReadme runs it",
 	"mds bench /nvme --load small,checkpoint --json": "it writes gigabytes",
 	"mds bench /mnt/ai": "it writes gigabytes",
 	"mds bench terrace:/ai --load unet3d --dataset-size 200GiB": "it writes gigabytes",

@@ -32,7 +32,7 @@ func TestPythonReadsShards(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if packed, err := shards.Pack(t.Context(), in, out, shards.Options{ShardSize: 1, Readers: 1}); err != nil || packed.Shards != 2 {
+	if packed, err := shards.Pack(t.Context(), in, out, shards.Options{ShardSize: 1, Parallel: 1}); err != nil || packed.Shards != 2 {
 		t.Fatalf("packed %+v: %v", packed, err)
 	}
 	python := exec.Command("python3", "-B", "-c", readShards, out)

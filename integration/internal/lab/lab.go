@@ -1,7 +1,7 @@
 // Package lab runs Go tests beside small Linux guests that stand in for GPU hosts.
 //
 // Run starts the test binary again inside the lab script's private network and PID namespaces. The
-// test's body runs there, at Address, and all that it starts ends with it. See docs/testing.md.
+// test's body runs there, at Address, and all that it starts ends with it. See docs/lab.md.
 package lab
 
 import (
