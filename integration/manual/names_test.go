@@ -89,29 +89,35 @@ func TestLinksResolve(t *testing.T) {
 	}
 }
 
-// TestNamesExist looks up each file, test, make target and route that a span or a block names.
+// TestNamesExist looks up each file, test, make target, flag and route that a span or a block names.
 func TestNamesExist(t *testing.T) {
 	tests := map[string][]string{} // by folder, and all under ""
+	var api string
 	for file, text := range sources(t) {
 		if strings.HasSuffix(file, "_test.go") {
 			names := captures(`\nfunc ((Test|Fuzz|Benchmark)\w+)`, text)
 			tests[path.Dir(file)], tests[""] = append(tests[path.Dir(file)], names...), append(tests[""], names...)
+		} else if path.Dir(file) == "internal/api" {
+			api += text
 		}
 	}
 	hasTest := func(folder, pattern string) bool {
 		return slices.ContainsFunc(tests[folder], regexp.MustCompile(pattern).MatchString)
 	}
-	// The lists in compat/ are held to the programs. They leave out what only servers say to each other.
-	makefile, routes := read(t, "Makefile"), "\nPOST /v1/peer\n"+read(t, "compat/mds-routes.txt")+read(t, "compat/mover-routes.txt")
+	makefile := read(t, "Makefile")
+	// The lists in compat/ are held to the programs. The last flag is pynfs's.
+	flags := strings.Fields(read(t, "compat/mds-commands.txt") + read(t, "compat/mover-commands.txt") + "--serverhelper")
 	kinds := map[string]func(found []string) bool{
 		`(?:^|\s)(?:\./)?((?:cmd|compat|integration|internal|packaging|scripts)/[\w./-]*)`: func(found []string) bool {
 			return exists(strings.TrimSuffix(found[1], "..."))
 		},
 		`^((Test|Fuzz)[A-Z]\w*)$`:                           func(found []string) bool { return hasTest("", "^"+found[1]+"$") },
 		`go test \./([\w/]+) .*-(?:run|fuzz|bench) '?(\w+)`: func(found []string) bool { return hasTest(found[1], found[2]) },
-		`^make (\w+)`:        func(found []string) bool { return strings.Contains(makefile, "\n"+found[1]+":") },
-		`^[A-Z]+ /v1/[\w/]+`: func(found []string) bool { return strings.Contains(routes, "\n"+found[0]+"\n") },
-		`^/v1/[\w/]+`:        func(found []string) bool { return strings.Contains(routes, " "+found[0]+"\n") },
+		`^make (\w+)`: func(found []string) bool { return strings.Contains(makefile, "\n"+found[1]+":") },
+		`^--[\w-]+`:   func(found []string) bool { return slices.Contains(flags, found[0]) },
+		`^([A-Z]+ )?/v1/[\w/]+`: func(found []string) bool {
+			return strings.Contains(api, found[0]+`"`) || strings.Contains(api, found[0]+"/")
+		},
 	}
 	for _, page := range manual.Pages(t) {
 		code := page.Spans()
