@@ -10,36 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/terracefs/terrace/internal/api"
+	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/backup"
 	"github.com/terracefs/terrace/internal/report"
 )
-
-func (a *app) scrubCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "scrub [PATH]", Short: "Verify checksums, and have damaged copies replaced", Args: cobra.MaximumNArgs(1),
-		Long: "Read every copy, or those under PATH, and verify its checksum. Damaged copies are marked, and replaced from a good one. It exits 1 if a file has no good copy, or a copy could not be read.",
-		RunE: a.online(func(cmd *cobra.Command, c *api.Client, args []string) (err error) {
-			var path string
-			if len(args) > 0 {
-				if path, err = namespacePath(cmd.Context(), c, args[0]); err != nil {
-					return err
-				}
-			}
-			result, err := c.Scrub(cmd.Context(), path)
-			if err != nil {
-				return err
-			}
-			return met(result.Unread == 0 && inState(result.Damaged, report.Gone, report.Recoverable) == 0, show(a, result, printScrub))
-		}),
-	}
-}
-
-func printScrub(w io.Writer, s report.Scrub) {
-	printCasualties(w, s.Damaged)
-	printAll(w, "unread: ", s.Errors)
-	fmt.Fprintf(w, "Read %s of %s, %s: %d damaged, %d unread, %d open; %s recorded.\n",
-		count(s.Copies, "copy"), count(s.Files, "file"), size(s.Bytes), len(s.Damaged), s.Unread, s.Open, count(s.Recorded, "checksum"))
-}
 
 func (a *app) backupCommand() *cobra.Command {
 	return &cobra.Command{
@@ -74,7 +48,7 @@ func download(ctx context.Context, c *api.Client, file string) (report.Backup, e
 }
 
 func (a *app) restoreCommand() *cobra.Command {
-	var opts backup.RestoreOptions
+	opts := backup.RestoreOptions{Meter: new(audit.Meter)}
 	cmd := &cobra.Command{
 		Use: "restore [FILE]", Short: "Replace the metadata with a backup, while the mds is stopped", Args: cobra.MaximumNArgs(1),
 		Long: "Replace the metadata with FILE, or with the newest backup on the configured volume. Every copy is verified, and nothing on a volume is changed. It exits 1 if the restore is done but some files did not come back.",
@@ -87,8 +61,9 @@ func (a *app) restoreCommand() *cobra.Command {
 					return report.BadInput("the file's name is empty")
 				}
 			}
+			stop := watch(cmd.Context(), func(context.Context) (report.Progress, error) { return opts.Meter.Read(), nil })
 			result, err := backup.Restore(cmd.Context(), opts)
-			if err != nil {
+			if stop(); err != nil {
 				return fmt.Errorf("nothing was restored: %w", err)
 			}
 			return met(len(result.Lost) == 0, show(a, result, printRestore))

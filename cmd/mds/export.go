@@ -107,8 +107,9 @@ func (a *app) export(ctx context.Context, from export.Source, used *report.Backu
 	if err != nil {
 		return err
 	}
-	var result report.Export
-	watchTreeWork(&e.Done, &e.Total, func() { result = e.Run(ctx) })
+	stop := watchTree(ctx, &e.Done, &e.Total)
+	result := e.Run(ctx)
+	stop()
 	result.From = used
 	whole := result.Failed == 0 && result.Stopped == "" && !slices.ContainsFunc(result.NotKept, func(n report.NotKept) bool { return !n.NeedsRoot })
 	return met(whole, show(a, result, printExport))

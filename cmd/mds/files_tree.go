@@ -4,16 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/terracefs/terrace/client"
-	"github.com/terracefs/terrace/internal/cli"
 	"github.com/terracefs/terrace/internal/filetree"
 	"github.com/terracefs/terrace/internal/report"
 )
@@ -50,7 +47,9 @@ type treeResult struct {
 // runTreeWork shows the work's progress and its result.
 func (a *app) runTreeWork(ctx context.Context, verb string, flags treeFlags, run func(*filetree.Work)) error {
 	w := filetree.NewWork(ctx, flags.parallel)
-	watchTreeWork(&w.Done, &w.Total, func() { run(w) })
+	stop := watchTree(ctx, &w.Done, &w.Total)
+	run(w)
+	stop()
 	failures, stopped := w.Finish()
 	result := treeResult{w.Done.Files.Load(), w.Done.Folders.Load(), w.Done.Bytes.Load(), []report.Failure{}, ""}
 	if ctx.Err() != nil {
@@ -76,26 +75,14 @@ func printStopped(w io.Writer, why string) {
 	}
 }
 
-func watchTreeWork(done, total *filetree.Counts, run func()) {
-	// A file costs about as much as this many bytes, which keeps the bar honest among small ones.
-	const perFile, redraw = 256 << 10, 250 * time.Millisecond
-	weigh := func(c *filetree.Counts) int64 { return c.Bytes.Load() + perFile*(c.Files.Load()+c.Folders.Load()) }
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		run()
-	}()
-	progress := cli.NewProgress(os.Stderr)
-	defer progress.Done()
-	for tick := time.Tick(redraw); ; {
-		select {
-		case <-ended:
-			return
-		case <-tick:
-			progress.Update(weigh(done), weigh(total), fmt.Sprintf("%d of %s, %s of %s",
-				done.Files.Load(), count(total.Files.Load(), "file"), size(done.Bytes.Load()), size(total.Bytes.Load())))
-		}
-	}
+// watchTree is watch for work on a tree, in which a folder counts as a file.
+func watchTree(ctx context.Context, done, total *filetree.Counts) (stop func()) {
+	return watch(ctx, func(context.Context) (report.Progress, error) {
+		return report.Progress{
+			Files: total.Files.Load() + total.Folders.Load(), Bytes: total.Bytes.Load(),
+			FilesDone: done.Files.Load() + done.Folders.Load(), BytesDone: done.Bytes.Load(),
+		}, nil
+	})
 }
 
 func (a *app) rmCommand() *cobra.Command {

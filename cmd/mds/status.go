@@ -118,27 +118,3 @@ func printVolumes(w io.Writer, volumes []report.Volume) {
 		}
 	}
 }
-
-func (a *app) checkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "check", Short: "Verify the metadata, and the volumes against it", Args: cobra.NoArgs,
-		Long: "Verify the metadata, that every copy exists at its size, and that no object has leaked. It is exact while files are written and moved, repairs nothing, and exits 0 only if all is sound.",
-		RunE: a.online(func(cmd *cobra.Command, c *api.Client, _ []string) error {
-			result, err := c.Check(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return met(result.Sound, show(a, result, printCheck))
-		}),
-	}
-}
-
-func printCheck(w io.Writer, c report.Check) {
-	printAll(w, "", c.Faults)
-	printAll(w, "note: ", c.Notes)
-	verdict := "sound"
-	if !c.Sound {
-		verdict = count(c.FaultCount, "fault")
-	}
-	fmt.Fprintf(w, "Checked %s and %s: %s.\n", count(c.Files, "inode"), count(c.Copies, "copy"), verdict)
-}

@@ -17,6 +17,8 @@ type Keeper interface {
 	VolumeAdmin() VolumeAdmin
 	Check(ctx context.Context) (report.Check, error)
 	Scrub(ctx context.Context, path string) (report.Scrub, error)
+	CheckProgress() report.Progress
+	ScrubProgress() report.Progress
 	Lose(ctx context.Context, selector string, force bool) (report.Loss, error)
 	Recoverable(ctx context.Context, path string) (report.Recovery, error)
 	Recover(ctx context.Context, path string, force bool) (report.Recovery, error)
@@ -46,6 +48,12 @@ func faultRoutes(api huma.API, k Keeper) {
 	})
 	route(api, access.Admin, "POST /v1/scrub", "Verify checksums", func(ctx context.Context, in *scrubInput) (report.Scrub, error) {
 		return k.Scrub(ctx, in.Path)
+	})
+	route(api, access.ReadOnly, "GET /v1/check", "How far the checks under way have got", func(context.Context, *none) (report.Progress, error) {
+		return k.CheckProgress(), nil
+	})
+	route(api, access.ReadOnly, "GET /v1/scrub", "How far the scrubs under way have got", func(context.Context, *none) (report.Progress, error) {
+		return k.ScrubProgress(), nil
 	})
 	route(api, access.Admin, "POST /v1/volumes/lost", "Declare volumes lost", func(ctx context.Context, in *lostInput) (report.Loss, error) {
 		return k.Lose(ctx, in.Selector, in.Force)
@@ -83,6 +91,16 @@ func (c *Client) Check(ctx context.Context) (report.Check, error) {
 // Scrub verifies the checksums at or below a path, or all if it is empty.
 func (c *Client) Scrub(ctx context.Context, path string) (report.Scrub, error) {
 	return call[report.Scrub](ctx, c, request{pattern: "POST /v1/scrub", query: url.Values{"path": {path}}})
+}
+
+// CheckProgress adds up the checks that are under way.
+func (c *Client) CheckProgress(ctx context.Context) (report.Progress, error) {
+	return call[report.Progress](ctx, c, request{pattern: "GET /v1/check", limit: quick})
+}
+
+// ScrubProgress adds up the scrubs that are under way.
+func (c *Client) ScrubProgress(ctx context.Context) (report.Progress, error) {
+	return call[report.Progress](ctx, c, request{pattern: "GET /v1/scrub", limit: quick})
 }
 
 // Lose declares the selected volumes lost.

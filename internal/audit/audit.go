@@ -32,6 +32,8 @@ type Auditor struct {
 	Fleet     *fleet.Fleet
 	Clients   Clients
 	Log       *slog.Logger
+
+	checks, scrubs Meter
 }
 
 func (a *Auditor) member(id namespace.VolumeID) *tiers.Member { return a.Volumes.Get(uint32(id)) }

@@ -29,6 +29,7 @@ type checker struct {
 	volumes Ledger
 	owns    func(object uint64) bool
 	survey  stored.Survey
+	advance func(report.Progress)
 
 	mu     sync.Mutex // guards the fields below
 	result report.Check
@@ -51,6 +52,11 @@ func (a *Auditor) Check(ctx context.Context) (report.Check, error) {
 	if err != nil {
 		return c.result, err
 	}
+	var end func()
+	c.advance, end = a.checks.Begin()
+	defer end()
+	c.advance(report.Progress{Files: Everything(a.Namespace, shares).Files})
+
 	// An object is on record before it exists and until it is gone. So one that is listed first, is
 	// not in a later view, and is still there after that, is a leak.
 	c.listVolumes(ctx)
@@ -163,6 +169,7 @@ func (c *checker) checkShare(ctx context.Context, share namespace.Share) error {
 }
 
 func (c *checker) checkFile(ctx context.Context, share namespace.Share, id namespace.ID) error {
+	defer c.advance(report.Progress{FilesDone: 1})
 	ino, err := c.Namespace.Inode(id)
 	if err != nil {
 		return ignoreGone(err)

@@ -44,19 +44,38 @@ func (a *Auditor) Scrub(ctx context.Context, path string) (report.Scrub, error) 
 	if err == nil {
 		s.ledger, err = ReadLedger(a.Namespace)
 	}
+	advance, end := a.scrubs.Begin()
+	defer end()
+	if err == nil { // A first walk, to know how much there is, costs little beside the reading.
+		err = s.walk(ctx, tops, func(f tree.File) { advance(report.Progress{Files: 1, Bytes: f.Size}) })
+	}
+	if err != nil {
+		return s.result, err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelScrubs)
-	for _, top := range tops {
-		if err == nil {
-			err = tree.Walk(ctx, a.Namespace, top, func(f tree.File) error {
-				group.Go(func() error { return s.scrubFile(ctx, f) })
-				return ctx.Err()
-			})
-		}
-	}
+	err = s.walk(ctx, tops, func(f tree.File) {
+		group.Go(func() error {
+			defer advance(report.Progress{FilesDone: 1, BytesDone: f.Size})
+			return s.scrubFile(ctx, f)
+		})
+	})
 	err = errors.Join(group.Wait(), err)
 	Sort(s.result.Damaged)
 	return s.result, err
+}
+
+func (s *scrubber) walk(ctx context.Context, tops []tree.File, visit func(tree.File)) error {
+	for _, top := range tops {
+		err := tree.Walk(ctx, s.Namespace, top, func(f tree.File) error {
+			visit(f)
+			return ctx.Err()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *scrubber) tally(fn func(*report.Scrub)) {

@@ -5,9 +5,13 @@ import (
 	"io"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/report"
 	"github.com/terracefs/terrace/internal/rig"
+	"github.com/terracefs/terrace/internal/testenv"
 	"github.com/terracefs/terrace/internal/tiers"
 )
 
@@ -42,10 +46,10 @@ func TestScrubNeverMisjudgesAWrite(t *testing.T) {
 			defer volumes.Close()
 			volumes.Add(r.Member("gpu1").ID, r.Member("gpu1").Spec, gpu1, true)
 			volumes.Settle(t.Context())
-			done := make(chan struct{})
+			auditor, done := &audit.Auditor{Namespace: r.Namespace, Volumes: volumes, Log: rig.Quiet}, make(chan struct{})
 			go func() {
 				defer close(done)
-				result, err := (&audit.Auditor{Namespace: r.Namespace, Volumes: volumes, Log: rig.Quiet}).Scrub(t.Context(), "")
+				result, err := auditor.Scrub(t.Context(), "")
 				if err != nil || len(result.Damaged) != 0 || result.Recorded != 0 {
 					t.Errorf("scrub: %+v, %v", result, err)
 				}
@@ -58,5 +62,56 @@ func TestScrubNeverMisjudgesAWrite(t *testing.T) {
 				t.Errorf("the scrub changed the record: %+v", ino)
 			}
 		})
+	}
+}
+
+// held is a volume that waits before it touches one object.
+type held struct {
+	tiers.Writable
+	object uint64
+	resume chan struct{}
+}
+
+func (v held) wait(obj tiers.Object) {
+	if obj.ID == v.object {
+		<-v.resume
+	}
+}
+
+func (v held) Get(ctx context.Context, obj tiers.Object, offset, length int64) (io.ReadCloser, error) {
+	v.wait(obj)
+	return v.Writable.Get(ctx, obj, offset, length)
+}
+
+func (v held) Stat(ctx context.Context, obj tiers.Object) (tiers.Info, error) {
+	v.wait(obj)
+	return v.Writable.Stat(ctx, obj)
+}
+
+func TestProgressIsThatOfWhatIsUnderWay(t *testing.T) {
+	r, disks := rig.New(t, nil), rig.NewDisks()
+	r.Attach(disks, rig.Specs()...)
+	r.Write("/ai/quick", "gpu1", "12345")
+	r.Write("/ai/slow", "gpu1", "123")
+	gpu1 := held{disks["gpu1"], r.Copy("/ai/slow", "gpu1").Object, make(chan struct{})}
+	volumes := tiers.NewSet(tiers.SetOptions{Log: rig.Quiet})
+	defer volumes.Close()
+	volumes.Add(r.Member("gpu1").ID, r.Member("gpu1").Spec, gpu1, true)
+	volumes.Settle(t.Context())
+	a := &audit.Auditor{Namespace: r.Namespace, Volumes: volumes, Log: rig.Quiet}
+
+	var runs errgroup.Group
+	runs.Go(func() error { _, err := a.Check(t.Context()); return err })
+	for _, path := range []string{"", "/ai/slow"} {
+		runs.Go(func() error { _, err := a.Scrub(t.Context(), path); return err })
+	}
+	testenv.Eventually(t, "all but the slow file", func() bool {
+		check := a.CheckProgress()
+		return check.FilesDone >= 2 && check.Files == check.FilesDone+1 &&
+			a.ScrubProgress() == report.Progress{Files: 3, Bytes: 11, FilesDone: 1, BytesDone: 5}
+	})
+	close(gpu1.resume)
+	if err := runs.Wait(); err != nil || a.CheckProgress().Plus(a.ScrubProgress()) != (report.Progress{}) {
+		t.Errorf("at the end: %+v, %+v, %v", a.CheckProgress(), a.ScrubProgress(), err)
 	}
 }

@@ -34,6 +34,8 @@ type RestoreOptions struct {
 	TrustMtimes bool
 	// Open is tiers.Open by default.
 	Open Opener
+	// Meter, unless it is nil, shows how far the verification has got.
+	Meter *audit.Meter
 }
 
 // restorer is one run of Restore.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/report"
 	copies "github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
@@ -39,10 +40,11 @@ const (
 // verifier compares the files of one share with the volumes.
 type verifier struct {
 	*restorer
-	share  namespace.Share
-	ledger audit.Ledger
-	survey copies.Survey
-	mu     sync.Mutex // guards the restorer's result and inventories
+	share   namespace.Share
+	ledger  audit.Ledger
+	survey  copies.Survey
+	advance func(report.Progress)
+	mu      sync.Mutex // guards the restorer's result and inventories
 }
 
 func (r *restorer) verifyFiles(ctx context.Context) error {
@@ -51,9 +53,12 @@ func (r *restorer) verifyFiles(ctx context.Context) error {
 		return err
 	}
 	shares, err := r.ns.Shares()
+	advance, end := cmp.Or(r.Meter, new(audit.Meter)).Begin()
+	defer end()
+	advance(audit.Everything(r.ns, shares))
 	for _, share := range shares {
 		if err == nil {
-			err = (&verifier{restorer: r, share: share, ledger: ledger}).run(ctx)
+			err = (&verifier{restorer: r, share: share, ledger: ledger, advance: advance}).run(ctx)
 		}
 	}
 	audit.Sort(r.result.Lost)
@@ -86,11 +91,16 @@ func (v *verifier) run(ctx context.Context) error {
 
 func (v *verifier) verifyFile(ctx context.Context, id namespace.ID) error {
 	before, err := v.ns.Inode(id)
-	if errors.Is(err, namespace.ErrCorrupt) || err == nil && before.Type != namespace.Regular {
-		return nil // Check reports the first
+	if errors.Is(err, namespace.ErrCorrupt) {
+		return nil // Check reports it
 	} else if err != nil {
 		return err
 	}
+	defer v.advance(report.Progress{FilesDone: 1})
+	if before.Type != namespace.Regular {
+		return nil
+	}
+	defer v.advance(report.Progress{BytesDone: before.Size})
 	found := make(map[uint64]condition)
 	for version := range before.Versions() {
 		for _, c := range version.Copies {

@@ -23,6 +23,8 @@ var mergers = map[string]merger{
 	"GET /v1/adoptions":         {patience: glance, merge: ofAll(join[report.Adoption])},
 	"GET /v1/adoptions/scan":    {named: true, merge: ofAll(func(a, _ report.Adoption) report.Adoption { return a })},
 	"GET /v1/volumes/aside":     {merge: ofAll(addAside)},
+	"GET /v1/check":             {patience: glance, merge: ofAll(report.Progress.Plus)},
+	"GET /v1/scrub":             {patience: glance, merge: ofAll(report.Progress.Plus)},
 	"POST /v1/plan":             {merge: ofAll(addPlan)},
 	"POST /v1/check":            {merge: despiteFailures(mergeCheck)},
 	"POST /v1/scrub":            {merge: ofAll(addScrub)},

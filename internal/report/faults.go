@@ -88,3 +88,16 @@ type Aside struct {
 	Volume  string   `json:"volume"`
 	Objects []string `json:"objects"`
 }
+
+// Progress is how far some long work has got. All is zero if none is under way.
+type Progress struct {
+	Files     int64 `json:"files"`
+	Bytes     int64 `json:"bytes" doc:"Zero for work that reads no file's contents"`
+	FilesDone int64 `json:"files_done"`
+	BytesDone int64 `json:"bytes_done"`
+}
+
+// Plus returns the sum of two.
+func (p Progress) Plus(o Progress) Progress {
+	return Progress{p.Files + o.Files, p.Bytes + o.Bytes, p.FilesDone + o.FilesDone, p.BytesDone + o.BytesDone}
+}
