@@ -69,12 +69,6 @@ func (a *app) runTreeWork(ctx context.Context, verb string, flags treeFlags, run
 	}))
 }
 
-func printStopped(w io.Writer, why string) {
-	if why != "" {
-		fmt.Fprintf(w, "Stopped before the end: %s.\n", plain(why))
-	}
-}
-
 // watchTree is watch for work on a tree, in which a folder counts as a file.
 func watchTree(ctx context.Context, done, total *filetree.Counts) (stop func()) {
 	return watch(ctx, func(context.Context) (report.Progress, error) {

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,14 +45,6 @@ func (a *app) packCommand() *cobra.Command {
 	flags.IntVarP(&opts.Parallel, "parallel", "j", 32, "how many `files` to read at once")
 	flags.BoolVar(&opts.SkipSpecial, "skip-special", false, "leave out pipes, sockets, devices, broken links and links to folders")
 	return cmd
-}
-
-// interrupted says in plain words that a signal caused an error.
-func interrupted(cmd *cobra.Command, err error) error {
-	if cause := cmd.Context().Err(); cause != nil && errors.Is(err, cause) {
-		return errors.New(strings.ReplaceAll(err.Error(), cause.Error(), "interrupted"))
-	}
-	return err
 }
 
 func printPack(w io.Writer, r shards.Result) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -41,13 +40,6 @@ func (a *app) listTokens(cmd *cobra.Command, c *api.Client, _ []string) error {
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", t.Role, moment(t.Rotated), moment(t.OldUntil), moment(t.OldUsed))
 		}
 	})
-}
-
-func moment(t time.Time) string {
-	if t.IsZero() {
-		return "-"
-	}
-	return t.Local().Format(time.DateTime)
 }
 
 func (a *app) rotateCommand() *cobra.Command {

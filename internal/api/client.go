@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -205,77 +204,4 @@ func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out 
 		return out, err
 	}
 	return call[Out](ctx, c, request{pattern: "POST " + path, contentType: "application/json", body: text, limit: quick})
-}
-
-// Status returns the state of the cluster.
-func (c *Client) Status(ctx context.Context) (report.Status, error) {
-	return call[report.Status](ctx, c, request{pattern: "GET /v1/status", limit: quick})
-}
-
-// Shares returns the names of the shares.
-func (c *Client) Shares(ctx context.Context) ([]string, error) {
-	return call[[]string](ctx, c, request{pattern: "GET /v1/shares", limit: quick})
-}
-
-// Apply replaces all objectives.
-func (c *Client) Apply(ctx context.Context, filename string, text []byte) (report.Objectives, error) {
-	return call[report.Objectives](ctx, c, request{
-		pattern: "PUT /v1/objectives", query: url.Values{"filename": {filename}}, contentType: "application/yaml", body: text, limit: quick,
-	})
-}
-
-// Plan returns what objectives would move.
-func (c *Client) Plan(ctx context.Context, filename string, text []byte) (report.Plan, error) {
-	return call[report.Plan](ctx, c, request{
-		pattern: "POST /v1/plan", query: url.Values{"filename": {filename}}, contentType: "application/yaml", body: text,
-	})
-}
-
-// Explain returns what the objectives make of a path.
-func (c *Client) Explain(ctx context.Context, path string) (report.Explanation, error) {
-	return call[report.Explanation](ctx, c, request{pattern: "GET /v1/explain", query: url.Values{"path": {path}}})
-}
-
-// Tag sets tags, or with an empty value removes them, and returns those that the path then has.
-func (c *Client) Tag(ctx context.Context, path string, tags map[string]string) (report.Tags, error) {
-	text, err := json.Marshal(tags)
-	if err != nil {
-		return report.Tags{}, err
-	}
-	return call[report.Tags](ctx, c, request{pattern: "PATCH /v1/tags", query: url.Values{"path": {path}}, contentType: "application/json", body: text})
-}
-
-// Where returns a file's copies, or a folder's totals.
-func (c *Client) Where(ctx context.Context, path string) (report.Where, error) {
-	return call[report.Where](ctx, c, request{pattern: "GET /v1/where", query: url.Values{"path": {path}}})
-}
-
-// Wait gives a path up to patience, a minute at most, to become aligned or safe.
-func (c *Client) Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error) {
-	return call[report.Wait](ctx, c, request{pattern: "GET /v1/wait", query: url.Values{
-		"path": {path}, "safe": {strconv.FormatBool(safe)}, "timeout": {fmt.Sprint(patience.Milliseconds(), "ms")},
-	}})
-}
-
-// Volumes implements job.Coordinator.
-func (c *Client) Volumes(ctx context.Context) ([]job.Volume, error) {
-	return call[[]job.Volume](ctx, c, request{pattern: "GET /v1/work/volumes", limit: quick})
-}
-
-// Lease implements job.Coordinator.
-func (c *Client) Lease(ctx context.Context, req job.Request) (job.Grant, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*job.LongestPoll) // an mds that lost power closes nothing
-	defer cancel()
-	return post[job.Grant](ctx, c, "/v1/work/lease", req)
-}
-
-// Heartbeat implements job.Coordinator.
-func (c *Client) Heartbeat(ctx context.Context, beat job.Heartbeat) (job.Orders, error) {
-	return post[job.Orders](ctx, c, "/v1/work/heartbeat", beat)
-}
-
-// Report implements job.Coordinator.
-func (c *Client) Report(ctx context.Context, result job.Result) (job.Verdict, error) {
-	out, err := post[reportOutput](ctx, c, "/v1/work/report", result)
-	return out.Verdict, err
 }

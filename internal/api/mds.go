@@ -2,7 +2,11 @@ package api
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -66,10 +70,6 @@ type applyInput struct {
 	RawBody  []byte `contentType:"application/yaml"`
 }
 
-type reportOutput struct {
-	Verdict job.Verdict `json:"verdict" enum:"committed,refused,unknown"`
-}
-
 // Options configures Handler.
 type Options struct {
 	Tokens  Tokens
@@ -89,7 +89,7 @@ func Handler(mds MDS, movers job.Coordinator, opts Options) http.Handler {
 	historyRoute(api, opts.History)
 	objectiveRoutes(api, mds)
 	stageRoutes(api, mds)
-	moverRoutes(api, movers)
+	workRoutes(api, movers)
 	bypassRoute(api, mds)
 	handoverRoutes(api, mds)
 	doctorRoute(api, mds)
@@ -156,26 +156,52 @@ func objectiveRoutes(api huma.API, mds MDS) {
 	})
 }
 
-func moverRoutes(api huma.API, c job.Coordinator) {
-	route(api, access.Mover, "GET /v1/work/volumes", "For movers: how to open each volume", func(ctx context.Context, _ *none) ([]job.Volume, error) {
-		return c.Volumes(ctx)
+// Status returns the state of the cluster.
+func (c *Client) Status(ctx context.Context) (report.Status, error) {
+	return call[report.Status](ctx, c, request{pattern: "GET /v1/status", limit: quick})
+}
+
+// Shares returns the names of the shares.
+func (c *Client) Shares(ctx context.Context) ([]string, error) {
+	return call[[]string](ctx, c, request{pattern: "GET /v1/shares", limit: quick})
+}
+
+// Apply replaces all objectives.
+func (c *Client) Apply(ctx context.Context, filename string, text []byte) (report.Objectives, error) {
+	return call[report.Objectives](ctx, c, request{
+		pattern: "PUT /v1/objectives", query: url.Values{"filename": {filename}}, contentType: "application/yaml", body: text, limit: quick,
 	})
-	route(api, access.Mover, "POST /v1/work/lease", "For movers: wait for jobs", func(ctx context.Context, in *body[job.Request]) (job.Grant, error) {
-		grant, err := c.Lease(ctx, in.Body)
-		gone := ctx.Err()
-		if gone == nil {
-			return grant, err
-		}
-		for _, j := range grant.Jobs { // if this fails, their leases lapse
-			_, _ = c.Report(context.WithoutCancel(ctx), job.Result{ID: j.ID, Fault: job.Stopped, Error: "the mover hung up"})
-		}
-		return job.Grant{}, gone
+}
+
+// Plan returns what objectives would move.
+func (c *Client) Plan(ctx context.Context, filename string, text []byte) (report.Plan, error) {
+	return call[report.Plan](ctx, c, request{
+		pattern: "POST /v1/plan", query: url.Values{"filename": {filename}}, contentType: "application/yaml", body: text,
 	})
-	route(api, access.Mover, "POST /v1/work/heartbeat", "For movers: renew leases", func(ctx context.Context, in *body[job.Heartbeat]) (job.Orders, error) {
-		return c.Heartbeat(ctx, in.Body)
-	})
-	route(api, access.Mover, "POST /v1/work/report", "For movers: end a job", func(ctx context.Context, in *body[job.Result]) (reportOutput, error) {
-		verdict, err := c.Report(ctx, in.Body)
-		return reportOutput{verdict}, err
-	})
+}
+
+// Explain returns what the objectives make of a path.
+func (c *Client) Explain(ctx context.Context, path string) (report.Explanation, error) {
+	return call[report.Explanation](ctx, c, request{pattern: "GET /v1/explain", query: url.Values{"path": {path}}})
+}
+
+// Tag sets tags, or with an empty value removes them, and returns those that the path then has.
+func (c *Client) Tag(ctx context.Context, path string, tags map[string]string) (report.Tags, error) {
+	text, err := json.Marshal(tags)
+	if err != nil {
+		return report.Tags{}, err
+	}
+	return call[report.Tags](ctx, c, request{pattern: "PATCH /v1/tags", query: url.Values{"path": {path}}, contentType: "application/json", body: text})
+}
+
+// Where returns a file's copies, or a folder's totals.
+func (c *Client) Where(ctx context.Context, path string) (report.Where, error) {
+	return call[report.Where](ctx, c, request{pattern: "GET /v1/where", query: url.Values{"path": {path}}})
+}
+
+// Wait gives a path up to patience, a minute at most, to become aligned or safe.
+func (c *Client) Wait(ctx context.Context, path string, safe bool, patience time.Duration) (report.Wait, error) {
+	return call[report.Wait](ctx, c, request{pattern: "GET /v1/wait", query: url.Values{
+		"path": {path}, "safe": {strconv.FormatBool(safe)}, "timeout": {fmt.Sprint(patience.Milliseconds(), "ms")},
+	}})
 }

@@ -25,14 +25,14 @@ const (
 
 // history is the stored record of the backups on volumes.
 type history struct {
-	Objects []stored      `json:"objects"`
+	Objects []entry       `json:"objects"`
 	Last    report.Backup `json:"last"`
 	// Division is that of the shares in Last.
 	Division string `json:"division,omitempty"`
 }
 
-// stored is on record before its object is created, so that a crash cannot leak it.
-type stored struct {
+// entry is on record before its object is created, so that a crash cannot leak it.
+type entry struct {
 	Volume uint32 `json:"volume"`
 	Object uint64 `json:"object"`
 	Whole  bool   `json:"whole"`
@@ -129,7 +129,7 @@ func (k *Keeper) put(ctx context.Context, to *tiers.Member) (report.Backup, erro
 	defer f.Close()
 	b.To = to.Spec.Name
 	id := objectID(k.opts.Namespace.Group(), b.Taken)
-	k.history.Objects = append(k.history.Objects, stored{Volume: to.ID, Object: id})
+	k.history.Objects = append(k.history.Objects, entry{Volume: to.ID, Object: id})
 	if err := k.history.save(k.opts.Namespace); err != nil {
 		return b, err
 	}

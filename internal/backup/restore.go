@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,7 +14,6 @@ import (
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/config"
 	"github.com/terracefs/terrace/internal/datadir"
-	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/metastore"
 	"github.com/terracefs/terrace/internal/namespace"
@@ -45,12 +43,6 @@ type restorer struct {
 	ns      *namespace.Namespace
 	owns    func(object uint64) bool
 	volumes map[namespace.VolumeID]*inventory
-}
-
-// inventory is a volume and the objects on it that no file has yet been found to name.
-type inventory struct {
-	tiers.Volume
-	unknown map[uint64]bool
 }
 
 // Restore replaces the metadata of an mds that is not running. It changes nothing on any volume, and
@@ -99,58 +91,6 @@ func Restore(ctx context.Context, opts RestoreOptions) (report.Restore, error) {
 
 func (r *restorer) notef(format string, args ...any) {
 	r.result.Notes = append(r.result.Notes, fmt.Sprintf(format, args...))
-}
-
-func (r *restorer) extract(ctx context.Context, draft string) error {
-	if r.File == "" {
-		return r.extractNewest(ctx, draft)
-	}
-	archive, err := os.Open(r.File)
-	if err != nil {
-		return report.InputError{Err: err}
-	}
-	defer archive.Close()
-	return datadir.WriteFile(draft, func(f *os.File) (err error) {
-		if r.result.From.Taken, err = unpack(f, archive); err != nil {
-			return report.BadInput("%s: %w", r.File, err)
-		}
-		r.result.From.To = r.File
-		r.result.From.Size, _ = archive.Seek(0, io.SeekCurrent) // a pipe has none
-		return nil
-	})
-}
-
-func (r *restorer) extractNewest(ctx context.Context, draft string) error {
-	i := slices.IndexFunc(r.Config.Volumes, func(spec tiers.Spec) bool { return spec.Name == r.Config.Backup.To })
-	if i < 0 {
-		return report.BadInput("no volume is configured for backups; name a file that holds one")
-	}
-	spec := r.Config.Volumes[i]
-	v, _, err := r.Open.discover(ctx, spec, "")
-	if err != nil {
-		return err
-	}
-	defer v.Close()
-	objects, err := audit.List(ctx, v)
-	if err != nil {
-		return err
-	}
-	slices.Sort(objects)
-	for _, id := range slices.Backward(objects) {
-		if !isBackupOf(r.Config.GroupName(), id) {
-			continue
-		}
-		err := datadir.WriteFile(draft, func(f *os.File) (err error) {
-			r.result.From, err = fetch(ctx, f, v, id)
-			return err
-		})
-		// Only damage is a reason to lose more by going further back.
-		if r.result.From.To = spec.Name; !errors.Is(err, errNotBackup) && !errors.Is(err, errDamaged) {
-			return err
-		}
-		r.notef("passed over the backup %016x: %v", id, err)
-	}
-	return fmt.Errorf("volume %s holds no whole backup", spec.Name)
 }
 
 // repair turns the backup's database into one that agrees with the volumes as they are now.
@@ -203,113 +143,6 @@ func (r *restorer) declareLost(context.Context) error {
 	return err
 }
 
-// attachVolumes insists on every volume that has copies: one that was not looked at might later
-// serve bytes that are not the backup's.
-func (r *restorer) attachVolumes(ctx context.Context) error {
-	records, err := r.ns.Volumes()
-	if err != nil {
-		return err
-	}
-	specs := make(map[string]tiers.Spec)
-	for _, spec := range fleet.Declared(records, r.Config.Volumes) {
-		specs[spec.Name] = spec
-	}
-	for _, record := range records {
-		if !record.InUse() {
-			continue
-		}
-		spec, configured := specs[record.Name]
-		if delete(specs, record.Name); record.Lost {
-			if configured {
-				err = errors.Join(err, r.attachReplacement(ctx, spec, record, records))
-			}
-			continue
-		}
-		failure := errors.New("it is not in the configuration")
-		if configured {
-			failure = r.attachKnown(ctx, spec, record.ID)
-		}
-		if failure != nil && r.hasCopies(record.ID) {
-			err = errors.Join(err, fmt.Errorf("volume %s cannot be verified: %w; bring it back, or give it up with --lost %[1]s", record.Name, failure))
-		} else if failure != nil && configured {
-			r.notef("volume %s has no copies in the backup, and was not looked at: %v", record.Name, failure)
-		}
-	}
-	for _, spec := range specs {
-		if failure := r.attachNew(ctx, spec); failure != nil {
-			r.notef("volume %s is not in the backup, and was not looked at: %v", spec.Name, failure)
-		}
-	}
-	return errors.Join(err, ctx.Err())
-}
-
-func (r *restorer) hasCopies(id namespace.VolumeID) (has bool) {
-	shares, err := r.ns.Shares()
-	for _, share := range shares {
-		err = errors.Join(err, r.ns.View(share.ID, func(v *namespace.View) error {
-			has = has || v.Usage(id).Files > 0
-			return nil
-		}))
-	}
-	return has || err != nil
-}
-
-func (r *restorer) attachKnown(ctx context.Context, spec tiers.Spec, id namespace.VolumeID) error {
-	v, err := r.Open.attach(ctx, spec, tiers.Marker{Cluster: r.ns.Cluster(), Volume: uint32(id)})
-	if err != nil {
-		return err
-	}
-	return r.takeStock(ctx, id, v)
-}
-
-// attachReplacement takes in the disk that has replaced a lost one since the backup, if there is one.
-func (r *restorer) attachReplacement(ctx context.Context, spec tiers.Spec, old namespace.Volume, records []namespace.Volume) error {
-	v, marker, err := r.Open.discover(ctx, spec, r.ns.Cluster())
-	if err != nil {
-		return nil //nolint:nilerr // a lost volume need not answer
-	}
-	next := namespace.Volume{ID: namespace.VolumeID(marker.Volume), Name: old.Name, Spec: old.Spec, Added: old.Added}
-	if next.ID <= old.ID || slices.ContainsFunc(records, func(v namespace.Volume) bool { return v.ID == next.ID && v.Name != "" }) {
-		return v.Close()
-	}
-	if err := r.ns.RemoveVolumes([]namespace.Volume{old}, next); err != nil {
-		return errors.Join(err, v.Close())
-	}
-	r.notef("volume %s was replaced after the backup, and its new disk is taken in", old.Name)
-	return r.takeStock(ctx, next.ID, v)
-}
-
-// attachNew takes in a volume that was added after the backup, under the number that it carries.
-func (r *restorer) attachNew(ctx context.Context, spec tiers.Spec) error {
-	v, marker, err := r.Open.discover(ctx, spec, r.ns.Cluster())
-	if err != nil {
-		return err
-	}
-	id := namespace.VolumeID(marker.Volume)
-	if id == 0 {
-		return errors.Join(errors.New("its marker has no number"), v.Close())
-	}
-	if err := r.ns.AdoptVolume(id, spec.Name); err != nil {
-		return errors.Join(err, v.Close())
-	}
-	return r.takeStock(ctx, id, v)
-}
-
-func (r *restorer) takeStock(ctx context.Context, id namespace.VolumeID, v tiers.Volume) error {
-	objects, err := audit.List(ctx, v)
-	if err != nil {
-		return errors.Join(err, v.Close())
-	}
-	stock := &inventory{Volume: v, unknown: make(map[uint64]bool, len(objects))}
-	for _, object := range objects {
-		if object < audit.FirstBackup && r.owns(object) || isBackupOf(r.ns.Group(), object) {
-			stock.unknown[object] = true
-		}
-	}
-	r.volumes[id] = stock
-	return r.ns.ChangeVolume(id, func(v *namespace.Volume) { v.Claimed = true })
-}
-
 // rewind also puts the backups that are on the volumes on record, so that later ones replace them.
 func (r *restorer) rewind(context.Context) error {
 	var serial uint64
@@ -322,11 +155,11 @@ func (r *restorer) rewind(context.Context) error {
 				serial = max(serial, namespace.ID(object).Serial())
 				continue
 			}
-			backups.Objects = append(backups.Objects, stored{Volume: uint32(id), Object: object, Whole: true})
+			backups.Objects = append(backups.Objects, entry{Volume: uint32(id), Object: object, Whole: true})
 			delete(stock.unknown, object)
 		}
 	}
-	slices.SortFunc(backups.Objects, func(a, b stored) int { return cmp.Compare(a.Object, b.Object) })
+	slices.SortFunc(backups.Objects, func(a, b entry) int { return cmp.Compare(a.Object, b.Object) })
 	return errors.Join(r.ns.Rewind(serial, volume), backups.save(r.ns))
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/terracefs/terrace/internal/audit"
 	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/report"
-	copies "github.com/terracefs/terrace/internal/stored"
+	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/tree"
 )
@@ -42,7 +42,7 @@ type verifier struct {
 	*restorer
 	share   namespace.Share
 	ledger  audit.Ledger
-	survey  copies.Survey
+	survey  stored.Survey
 	advance func(report.Progress)
 	mu      sync.Mutex // guards the restorer's result and inventories
 }
@@ -129,7 +129,7 @@ func (v *verifier) examine(ctx context.Context, c namespace.Copy, version *names
 	if volume == nil {
 		return same, nil // it is lost, and will never be read
 	}
-	obj := copies.Object(c)
+	obj := stored.Object(c)
 	stat, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	info, err := v.survey.Stat(stat, volume.Volume, obj)

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -130,18 +129,12 @@ func TestSettings(t *testing.T) {
 
 func TestShares(t *testing.T) {
 	shares := mustLoad(t, "shares: [{name: /a/}, {name: b, clients: [10.0.0.0/24, 'fd00::1'], root_squash: false}]").Shares
-	for _, c := range []struct {
-		share            int
-		client           string
-		allows, squashes bool
-	}{
-		{0, "::ffff:127.0.0.1", true, false}, {0, "::1", true, false}, {0, "10.0.0.1", false, true},
-		{1, "::ffff:10.0.0.9", true, false}, {1, "fd00::1", true, false}, {1, "127.0.0.1", false, false},
-	} {
-		s, addr := shares[c.share], netip.MustParseAddr(c.client)
-		if s.Allows(addr) != c.allows || s.Squashes(addr) != c.squashes || s.Name != "ab"[c.share:c.share+1] {
-			t.Errorf("%+v: want %+v", s, c)
-		}
+	a, b := shares[0], shares[1]
+	if a.Name != "a" || fmt.Sprint(a.Clients) != "[127.0.0.0/8 ::1/128]" || a.RootSquash != nil {
+		t.Errorf("by default: %+v", a)
+	}
+	if b.Name != "b" || fmt.Sprint(b.Clients) != "[10.0.0.0/24 fd00::1/128]" || b.RootSquash == nil || *b.RootSquash {
+		t.Errorf("as written: %+v", b)
 	}
 }
 

@@ -4,25 +4,10 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/terracefs/terrace/internal/yamlfile"
 )
-
-// Allows reports whether a client at addr may use the share.
-func (s Share) Allows(addr netip.Addr) bool {
-	addr = addr.Unmap().WithZone("")
-	return slices.ContainsFunc(s.Clients, func(p netip.Prefix) bool { return p.Contains(addr) })
-}
-
-// Squashes reports whether root on a client at addr is treated as nobody.
-func (s Share) Squashes(addr netip.Addr) bool {
-	if s.RootSquash != nil {
-		return *s.RootSquash
-	}
-	return !addr.Unmap().IsLoopback()
-}
 
 func loopback() []netip.Prefix {
 	return []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}

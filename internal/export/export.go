@@ -25,9 +25,6 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 )
 
-// mostFailures bounds the list in the result.
-const mostFailures = 1000
-
 // Options describes an export.
 type Options struct {
 	From Source
@@ -150,36 +147,6 @@ func (e *Export) count() {
 	})
 }
 
-// Walk calls fn for top and all below it, and once more, with the error, for a folder that cannot be listed.
-func Walk(ctx context.Context, from Source, top report.Node, name string, fn func(path string, n report.Node, err error)) {
-	if fn(name, top, nil); namespace.Type(top.Type) != namespace.Dir {
-		return
-	}
-	err := list(ctx, from, file{top, name}, func(f file) { Walk(ctx, from, f.Node, f.path, fn) })
-	if err != nil && ctx.Err() == nil {
-		fn(name, top, err)
-	}
-}
-
-func list(ctx context.Context, from Source, dir file, fn func(file)) error {
-	for after := uint64(0); ; {
-		nodes, err := from.Entries(ctx, dir.ID, after)
-		if err != nil || len(nodes) == 0 {
-			return err
-		}
-		for _, n := range nodes {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			fn(file{n, dir.path + "/" + string(n.Name)})
-			after = n.Cookie
-		}
-		if nodes[len(nodes)-1].Last {
-			return nil
-		}
-	}
-}
-
 // folder is a local folder that is being filled.
 type folder struct {
 	fd int
@@ -244,93 +211,4 @@ func (e *Export) put(dir *folder, f file) {
 	} else if e.create(dir.fd, string(f.Name), f) {
 		e.Done.Files.Add(1)
 	}
-}
-
-// linkedFile is a file of which some names are yet to come.
-type linkedFile struct {
-	mu    sync.Mutex
-	names uint32 // so far
-	made  bool
-}
-
-// putLinked makes a file in the workshop, and links it from there, since the folder of its first name
-// may have been closed to us by now. It forgets the file with its last name.
-func (e *Export) putLinked(dir *folder, f file) {
-	known, _ := e.linked.LoadOrStore(f.ID, new(linkedFile))
-	l, name := known.(*linkedFile), fmt.Sprint(f.ID)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.names++; l.names == 1 {
-		l.made = e.create(e.target.workshop, name, f)
-	} else if !l.made {
-		e.fail(f, errors.New("it is a hard link to a file that failed"))
-	}
-	if l.made {
-		e.link(name, dir, f)
-	}
-	if l.names == f.Links {
-		_ = unix.Unlinkat(e.target.workshop, name, 0) // or else it goes at the end
-		e.linked.Delete(f.ID)
-	}
-}
-
-// link gives a file in the workshop its name. Where the file system will not, it writes the file again.
-func (e *Export) link(name string, dir *folder, f file) {
-	switch err := unix.Linkat(e.target.workshop, name, dir.fd, string(f.Name), 0); {
-	case err == nil:
-	case !isAny(err, unix.EPERM, unix.EOPNOTSUPP, unix.EMLINK):
-		e.failToWrite(f, err)
-		return
-	case !e.create(dir.fd, string(f.Name), f):
-		return
-	case f.ID != e.top.ID:
-		e.notKept("hard links", f, err, false)
-	}
-	e.Done.Files.Add(1)
-}
-
-func isAny(err error, targets ...error) bool {
-	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
-}
-
-func (e *Export) fail(f file, err error) {
-	if e.ctx.Err() != nil {
-		return
-	}
-	failure := report.Failure{Path: report.Path(f.path), Error: err.Error()}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.result.Failed++; e.result.Failed <= mostFailures {
-		e.result.Failures = append(e.result.Failures, failure)
-	}
-	if e.opts.Failed != nil {
-		e.opts.Failed(failure)
-	}
-}
-
-func (e *Export) failToWrite(f file, err error) {
-	err = fmt.Errorf("cannot write in %s: %w", e.opts.Dir, err)
-	if e.fail(f, err); isAny(err, unix.ENOSPC, unix.EDQUOT, unix.EROFS, unix.EIO) {
-		e.stop(err)
-	}
-}
-
-// failToRead stops the export if it is the Source itself that has failed.
-func (e *Export) failToRead(f file, err error) {
-	if _, down := e.opts.From.Node(e.ctx, e.top.ID); down != nil && !report.IsBadInput(down) {
-		e.stop(down)
-	}
-	e.fail(f, err)
-}
-
-func (e *Export) notKept(what string, f file, err error, needsRoot bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	i := slices.IndexFunc(e.result.NotKept, func(n report.NotKept) bool { return n.What == what && n.NeedsRoot == needsRoot })
-	if i < 0 {
-		i = len(e.result.NotKept)
-		first := report.Failure{Path: report.Path(f.path), Error: err.Error()}
-		e.result.NotKept = append(e.result.NotKept, report.NotKept{What: what, First: first, NeedsRoot: needsRoot})
-	}
-	e.result.NotKept[i].Files++
 }

@@ -1,13 +1,11 @@
 package export
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -16,16 +14,11 @@ import (
 	"github.com/terracefs/terrace/internal/report"
 )
 
-const (
-	// attempts is how often a file is read that keeps changing or moving.
-	attempts = 3
-	// holeSize is the block size of most file systems.
-	holeSize = 4096
-)
+// attempts is how often a file is read that keeps changing or moving.
+const attempts = 3
 
 var (
 	errChanging = errors.New("it kept changing while it was read; it is exported, but may mix old bytes with new")
-	zeros       [holeSize]byte
 	specials    = map[namespace.Type]uint32{
 		namespace.BlockDevice: unix.S_IFBLK, namespace.CharDevice: unix.S_IFCHR, namespace.Socket: unix.S_IFSOCK, namespace.FIFO: unix.S_IFIFO,
 	}
@@ -148,65 +141,4 @@ func (e *Export) readAnyCopy(out *sparseFile, f report.Node) error {
 		causes = append(causes, "an older version is kept, which --list shows")
 	}
 	return fmt.Errorf("no copy can be read: %s", strings.Join(causes, "; "))
-}
-
-// sparseFile is a new file that gets a hole in place of each block of zeros.
-type sparseFile struct {
-	file *os.File
-	// size is how many bytes it was given, and end is where the last that it stored are.
-	size, end int64
-	written   *atomic.Int64
-	err       error // the first failure of the local disk
-}
-
-func (s *sparseFile) note(err error) {
-	if s.err == nil {
-		s.err = err
-	}
-}
-
-func (s *sparseFile) Write(p []byte) (int, error) {
-	start := 0 // of the bytes that are yet to be stored
-	for at := 0; at < len(p); {
-		next := min(at+holeSize-int((s.size+int64(at))%holeSize), len(p))
-		if bytes.Equal(p[at:next], zeros[:next-at]) {
-			s.store(p[start:at], start)
-			start = next
-		}
-		at = next
-	}
-	if s.store(p[start:], start); s.err != nil {
-		return 0, s.err
-	}
-	s.size += int64(len(p))
-	s.written.Add(int64(len(p)))
-	return len(p), nil
-}
-
-func (s *sparseFile) store(p []byte, at int) {
-	if len(p) > 0 && s.err == nil {
-		offset := s.size + int64(at)
-		_, s.err = s.file.WriteAt(p, offset)
-		s.end = offset + int64(len(p))
-	}
-}
-
-// reset forgets what was read from a copy that turned out bad.
-func (s *sparseFile) reset() error {
-	if s.size > 0 {
-		s.note(s.file.Truncate(0))
-		s.written.Add(-s.size)
-		s.size, s.end = 0, 0
-	}
-	return s.err
-}
-
-func (s *sparseFile) finish(size int64) error {
-	if s.size != size {
-		return fmt.Errorf("%d bytes came, not %d", s.size, size)
-	}
-	if s.end < size {
-		s.note(s.file.Truncate(size))
-	}
-	return s.err
 }

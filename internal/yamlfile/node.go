@@ -179,9 +179,6 @@ func Into[T any](to *T, parse func(string) (T, error)) func(*Node) {
 	}
 }
 
-// String takes any text, for As and Into.
-func String(text string) (string, error) { return text, nil }
-
 // Bool parses true or false, and the yes, no, on and off of older YAML.
 func Bool(text string) (bool, error) {
 	switch strings.ToLower(text) {
