@@ -225,28 +225,6 @@ func isDue(record namespace.Adoption) bool {
 	return err == nil && !when.Next(record.Ended).After(time.Now())
 }
 
-// rescan lets wanted change the record, and begins a pass if it says so and none is under way.
-func (s *site) rescan(wanted func(*namespace.Adoption) bool) error {
-	var record namespace.Adoption
-	err := s.ns.Update(s.share, func(tx *namespace.Tx) error {
-		was, known := tx.Adoption(s.volume)
-		if !known {
-			return errForgotten
-		}
-		if record = was; wanted(&record) && !record.Ended.IsZero() {
-			tx.BeginPass(&record)
-		}
-		if record != was {
-			tx.SaveAdoption(record)
-		}
-		return nil
-	})
-	if err == nil && record.Ended.IsZero() {
-		s.startPass()
-	}
-	return err
-}
-
 func (a *Adopter) closeSite(volume namespace.VolumeID) {
 	a.mu.Lock()
 	s := a.sites[volume]

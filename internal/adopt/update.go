@@ -191,16 +191,3 @@ func (s *site) followRoot(ctx context.Context, f namespace.SourceFolder) error {
 		return nil
 	})
 }
-
-// plant makes an empty folder the root of an adoption.
-func plant(tx *namespace.Tx, record *namespace.Adoption, dir *namespace.Inode, root *entry) error {
-	like := newInode(root, dir.ID, tx.Now)
-	dir.Mode, dir.UID, dir.GID, dir.Atime, dir.Mtime = like.Mode, like.UID, like.GID, like.Atime, like.Mtime
-	dir.Touch(tx.Now)
-	record.Root = dir.ID
-	if enlist(tx, record, dir, root); root.ACL == source.HasACL {
-		tx.AddNote(record, aclNote(""))
-	}
-	tx.SaveSighting(dir.ID, rootKey, root.seen)
-	return tx.Save(dir)
-}

@@ -1,4 +1,3 @@
-// Package kv is the ordered key-value store under the namespace. It knows nothing of files.
 package kv
 
 import (

@@ -86,7 +86,7 @@ func TestXattrs(t *testing.T) {
 	}
 	f.want(set(bob, "k", nil, XattrEither), ErrAccess)
 	f.want(set(alice, "k", nil, XattrReplace), ErrNoXattr)
-	f.want(set(alice, "k", make([]byte, MaxXattrValue+1), XattrEither), ErrXattrTooBig)
+	f.want(set(alice, "k", make([]byte, maxXattrValue+1), XattrEither), ErrXattrTooBig)
 	f.must(set(alice, "k", nil, XattrCreate))
 	f.want(set(alice, "k", nil, XattrCreate), ErrExists)
 	id := f.stat("/f").ID

@@ -40,26 +40,9 @@ type checker struct {
 
 func (c *checker) faultf(format string, args ...any) { c.report(fmt.Sprintf(format, args...)) }
 
-// each visits the share's keys in a table.
-func (c *checker) each(t kv.Table, fn func(k, value []byte)) {
-	switch t {
-	case tOnVolume, tDue, tTimers, tGarbage, tUsage, tDecayed:
-		for k, value := range c.r.Scan(t, shareKey(c.share), nil) {
-			fn(k, value)
-		}
-	default:
-		for k, value := range c.r.Scan(t, nil, idKey(c.share.id(0))) {
-			if ID(uint64At(k, 0)).Share() != c.share {
-				return
-			}
-			fn(k, value)
-		}
-	}
-}
-
 var indexNames = map[kv.Table]string{
 	tNames: "names", tCookies: "cookies", tLinks: "links", tOnVolume: "volume",
-	tDue: "due", tOpen: "open", tOrphans: "orphan", tTimers: "timer", tMembers: "pack member", tDecayed: "decayed pack",
+	tDue: "due", tOpen: "open", tOrphans: "orphan", tTimers: "timer", tInPack: "pack member", tDecayed: "decayed pack",
 }
 
 func (c *checker) indexed(t kv.Table, k key, id ID) {

@@ -7,12 +7,23 @@ import (
 	"github.com/terracefs/terrace/internal/kv"
 )
 
-// Prefixes of the cluster-wide records.
+// The keys of the cluster-wide records start with one of these. They are stored: never change one.
 const (
-	sharePrefix   = "share/"
-	volumePrefix  = "volume/"
-	clientPrefix  = "client/"
-	settingPrefix = "setting/"
+	sharePrefix     = "share/"   // name → the number of a share that this group has
+	placementPrefix = "placed/"  // name → the Placement of any group's share
+	volumePrefix    = "volume/"  // volume → its record
+	clientPrefix    = "client/"  // owner: it may reclaim its state
+	settingPrefix   = "setting/" // name → another package's value
+	asidePrefix     = "aside/"   // volume, object: a restore has set it aside
+	// A share that was added after the backup may begin empty, once, although it has been served.
+	mayBeginPrefix = "begin/" // name
+)
+
+// The other cluster-wide records, but for the format, which is package kv's.
+var (
+	keyClusterID = []byte("id")
+	keyBoot      = []byte("boot")
+	keyGroup     = []byte("group") // absent in main
 )
 
 // Share is a tree of files with a name.

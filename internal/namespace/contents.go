@@ -175,3 +175,37 @@ func (ino *Inode) Versions() iter.Seq[*Contents] {
 		}
 	}
 }
+
+// SealedAt reports whether the file's bytes are fixed, and are those of a version.
+func (ino *Inode) SealedAt(version uint64) bool { return ino.Intent == nil && ino.Version == version }
+
+// MarkDamaged records that a copy of the current version is not to be relied on, and makes the file
+// due. It reports whether that is news.
+func (ino *Inode) MarkDamaged(object uint64, now time.Time) bool {
+	c := ino.Copy(object)
+	if c == nil || c.Damaged {
+		return false
+	}
+	c.Damaged, ino.Safe = true, false // until it is evaluated
+	ino.MakeDue(now)
+	return true
+}
+
+// Taint has those of a share's open files that are at risk of a stray write go on in fresh objects.
+func (ns *Namespace) Taint(share ShareID, atRisk func(*Intent) bool) error {
+	return ns.Each(share, (*View).OpenFiles, func(ids []ID) error {
+		return ns.Update(share, func(tx *Tx) error {
+			for _, id := range ids {
+				ino, err := tx.Inode(id)
+				if err != nil || ino.Intent == nil || !atRisk(ino.Intent) {
+					continue // a damaged record is for `mds check`, and must not stop a takeover
+				}
+				ino.Intent.Tainted = true
+				if err := tx.Save(ino); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}

@@ -3,7 +3,6 @@ package namespace
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -92,19 +91,6 @@ func (tx *Tx) Finish(a *Adoption, dir *Inode) error {
 		tx.stir(dir.Parent, dir.ID)
 	}
 	return tx.Save(dir)
-}
-
-// Forget takes a name from the file, unless that is the only one on record, and reports whether one is left.
-func (o *Origin) Forget(path string) bool {
-	switch {
-	case path != o.Path:
-		o.Links = strings.Replace("\x00"+o.Links, "\x00"+path+"\x00", "\x00", 1)[1:]
-	case o.Links == "":
-		return false
-	default:
-		o.Path, o.Links, _ = strings.Cut(o.Links, "\x00")
-	}
-	return true
 }
 
 // Supersede starts a version of a sealed file with the bytes that its source has now. The copies of the old

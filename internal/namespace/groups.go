@@ -13,12 +13,7 @@ import (
 
 // A cluster's shares may be divided among groups, each with a namespace of its own. That of the main
 // group has the original of what they have in common, and the others have copies.
-const (
-	mainGroup       = "main"
-	placementPrefix = "placed/"
-)
-
-var keyGroup = []byte("group")
+const mainGroup = "main"
 
 // ErrDisputed means that main's records give a share that a group holds, or its objects, to another.
 var ErrDisputed = errors.New("two groups could delete each other's objects")

@@ -20,15 +20,7 @@ func (v *View) Orphans(after ID, limit int) []ID { return v.ids(tOrphans, after,
 
 // FilesOn lists up to limit files with a copy of any version on a volume, with ids above after.
 func (v *View) FilesOn(volume VolumeID, after ID, limit int) []ID {
-	var ids []ID
-	prefix := shareKey(v.share).volume(volume)
-	for k := range v.r.Scan(tOnVolume, prefix, shareKey(v.share).volume(volume).uint64(uint64(after)+1)) {
-		if len(ids) == limit {
-			break
-		}
-		ids = append(ids, ID(uint64At(k, len(prefix))))
-	}
-	return ids
+	return v.idsUnder(tOnVolume, shareKey(v.share).volume(volume), after, limit)
 }
 
 // Due lists up to limit files and folders that are due by a time, earliest first. It also returns
@@ -64,4 +56,17 @@ func (ns *Namespace) Each(share ShareID, list func(v *View, after ID, limit int)
 			return err
 		}
 	}
+}
+
+// DueAt lists up to limit files and folders that are due at exactly one time, with ids above after.
+func (v *View) DueAt(due time.Time, after ID, limit int) []ID {
+	return v.idsUnder(tDue, shareKey(v.share).time(due), after, limit)
+}
+
+// NextDue returns the first time, not before from, at which anything is due. It is zero if there is none.
+func (v *View) NextDue(from time.Time) time.Time {
+	for k := range v.r.Scan(tDue, shareKey(v.share), shareKey(v.share).time(from)) {
+		return timeAt(k, shareKeySize)
+	}
+	return time.Time{}
 }

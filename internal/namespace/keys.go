@@ -2,6 +2,8 @@ package namespace
 
 import (
 	"encoding/binary"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/terracefs/terrace/internal/kv"
@@ -11,7 +13,7 @@ import (
 // Every key but the cluster's starts with its share, alone or as the top of an id. Ids rise, so
 // new files append to the tables and a folder's entries point to neighbouring inodes.
 const (
-	tCluster  kv.Table = 0  // name → a cluster-wide record
+	tCluster  kv.Table = 0  // name → a cluster-wide record; cluster.go lists the names
 	tSerials  kv.Table = 1  // share → next serial number
 	tInodes   kv.Table = 2  // file → inode
 	tNames    kv.Table = 3  // folder, name → file, cookie
@@ -29,7 +31,7 @@ const (
 	tSets     kv.Table = 15 // family → its record; family, set → the set's
 	tSurveys  kv.Table = 16 // share, time, family
 	tPacks    kv.Table = 17 // pack → its record
-	tMembers  kv.Table = 18 // pack, file
+	tInPack   kv.Table = 18 // pack, file
 	tDecayed  kv.Table = 19 // share, volume, decay, pack
 
 	tAdoptions     kv.Table = 20 // share, volume → its adoption
@@ -39,13 +41,16 @@ const (
 	tScanNotes     kv.Table = 24 // share, volume, hash → a note
 )
 
+// The tables whose keys start with a share's number, and those whose keys start with an id.
 var (
-	keyClusterID = []byte("id")
-	keyBoot      = []byte("boot")
-
-	// present is the value of a key that says everything by itself.
-	present = []byte{1}
+	keyedByShare = []kv.Table{
+		tSerials, tOnVolume, tDue, tGarbage, tUsage, tTimers, tSurveys, tDecayed, tAdoptions, tSourceFolders, tSourceLinks, tScanNotes,
+	}
+	keyedByID = []kv.Table{tInodes, tNames, tCookies, tLinks, tXattrs, tOpen, tOrphans, tReserved, tSets, tPacks, tInPack, tSightings}
 )
+
+// present is the value of a key that says everything by itself.
+var present = []byte{1}
 
 type key []byte
 
@@ -91,4 +96,36 @@ func (v *View) ids(t kv.Table, after ID, limit int) []ID {
 		ids = append(ids, id)
 	}
 	return ids
+}
+
+// idsUnder lists up to limit ids above after, from the keys that are a prefix and then an id.
+func (v *View) idsUnder(t kv.Table, prefix key, after ID, limit int) []ID {
+	var ids []ID
+	for k := range v.r.Scan(t, prefix, prefix.uint64(uint64(after)+1)) {
+		if len(ids) == limit {
+			break
+		}
+		ids = append(ids, ID(uint64At(k, len(prefix))))
+	}
+	return ids
+}
+
+// rows yields all of the share's keys and values in any table but the cluster's.
+func (v *View) rows(t kv.Table) iter.Seq2[[]byte, []byte] {
+	if slices.Contains(keyedByShare, t) {
+		return v.r.Scan(t, shareKey(v.share), nil)
+	}
+	return func(yield func(k, value []byte) bool) {
+		for k, value := range v.r.Scan(t, nil, idKey(v.share.id(0))) {
+			if ID(uint64At(k, 0)).Share() != v.share || !yield(k, value) {
+				return
+			}
+		}
+	}
+}
+
+func (v *View) each(t kv.Table, fn func(k, value []byte)) {
+	for k, value := range v.rows(t) {
+		fn(k, value)
+	}
 }

@@ -1,11 +1,3 @@
-// Package namespace keeps files, folders, their attributes and the record of where their bytes are.
-//
-// All of it is written once, over the transactions of a key-value store. A transaction belongs to
-// one share. Callers read an Inode, change it with its methods and Save it; Save keeps every index
-// in step, and queues for deletion each object that the file no longer names. An object is
-// therefore always in exactly one place: reserved, named by a file, or garbage.
-//
-// Nothing here touches a volume.
 package namespace
 
 import (
@@ -186,4 +178,29 @@ func (tx *Tx) serials(n int) uint64 {
 	first := max(uvarint(tx.r.Get(tSerials, key)), firstSerial)
 	tx.w.Put(tSerials, key, binary.AppendUvarint(nil, first+uint64(n)))
 	return first
+}
+
+// ChangeVersion is Change for a verdict that was reached outside a transaction. It does nothing, and
+// returns false, unless the file is still sealed at the version that was judged.
+func (ns *Namespace) ChangeVersion(id ID, version uint64, fn func(*Tx, *Inode)) (bool, error) {
+	_, err := ns.Change(id, func(tx *Tx, ino *Inode) error {
+		if !ino.SealedAt(version) {
+			return ErrStale
+		}
+		fn(tx, ino)
+		return nil
+	})
+	if errors.Is(err, ErrStale) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Barrier returns a time such that every change made before it is durable, and in all later views.
+func (ns *Namespace) Barrier() (at time.Time, err error) {
+	err = ns.Update(0, func(tx *Tx) error {
+		at = tx.Now
+		return nil
+	})
+	return at, err
 }

@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"cmp"
 	"encoding/binary"
 	"time"
 )
@@ -106,4 +107,20 @@ func (tx *Tx) Collected(g Garbage) {
 		tx.w.Delete(tGarbage, g.key())
 		tx.count(g.Volume, Usage{Garbage: -g.Size})
 	}
+}
+
+// Objects calls fn with every object that the share has on record: reserved, named by a file, or
+// garbage. It reads the whole share, and gives a pack once for each member.
+func (v *View) Objects(fn func(volume VolumeID, object uint64)) {
+	v.each(tInodes, func(k, record []byte) {
+		ino, _ := decodeInode(ID(uint64At(k, 0)), record) // Check reports a damaged one
+		for _, h := range ino.objects() {
+			fn(h.volume, cmp.Or(h.pack, h.object))
+		}
+	})
+	v.each(tReserved, func(k, value []byte) { fn(VolumeID(uvarint(value)), uint64At(k, 0)) })
+	v.each(tGarbage, func(k, value []byte) {
+		g := v.decodeGarbage(k, value)
+		fn(g.Volume, g.Object)
+	})
 }

@@ -56,3 +56,16 @@ func (e *encoder) origin(o Origin) {
 func (d *decoder) origin() Origin {
 	return Origin{Path: d.string(), Links: d.string(), Stamp: d.string()}
 }
+
+// Forget takes a name from the file, unless that is the only one on record, and reports whether one is left.
+func (o *Origin) Forget(path string) bool {
+	switch {
+	case path != o.Path:
+		o.Links = strings.Replace("\x00"+o.Links, "\x00"+path+"\x00", "\x00", 1)[1:]
+	case o.Links == "":
+		return false
+	default:
+		o.Path, o.Links, _ = strings.Cut(o.Links, "\x00")
+	}
+	return true
+}

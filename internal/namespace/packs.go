@@ -110,7 +110,7 @@ func (v *View) Pack(id uint64) (Pack, bool) {
 
 // FilesIn lists the files that have a copy of any version in a pack.
 func (v *View) FilesIn(pack uint64) (files []ID) {
-	for k := range v.r.Scan(tMembers, idKey(ID(pack)), nil) {
+	for k := range v.r.Scan(tInPack, idKey(ID(pack)), nil) {
 		files = append(files, ID(uint64At(k, 8)))
 	}
 	return files
@@ -118,12 +118,8 @@ func (v *View) FilesIn(pack uint64) (files []ID) {
 
 // Decayed lists up to limit packs on a volume that are Thinned, or MostlyDead, with ids above after.
 func (v *View) Decayed(volume VolumeID, d Decay, after uint64, limit int) (packs []Pack) {
-	prefix := decayPrefix(v.share, volume, d)
-	for k := range v.r.Scan(tDecayed, prefix, decayPrefix(v.share, volume, d).uint64(after+1)) {
-		if len(packs) == limit {
-			break
-		}
-		p, _ := v.Pack(uint64At(k, len(prefix))) // Check reports one that is missing
+	for _, id := range v.idsUnder(tDecayed, decayPrefix(v.share, volume, d), ID(after), limit) {
+		p, _ := v.Pack(uint64(id)) // Check reports one that is missing
 		packs = append(packs, p)
 	}
 	return packs
@@ -158,7 +154,7 @@ func (tx *Tx) NamePack(p Pack, files []*Inode) error {
 
 // countMember adds a member to its pack, or with a negative sign takes it away. The last one to go
 // makes the pack garbage. One that passes to another file is added before it is taken away.
-func (tx *Tx) countMember(h held, sign int64) error {
+func (tx *Tx) countMember(h holding, sign int64) error {
 	was, found := tx.Pack(h.pack)
 	if !found || was.Volume != h.volume {
 		return fmt.Errorf("%w: pack %#x is not on record on volume %d", ErrCorrupt, h.pack, h.volume)
@@ -179,12 +175,12 @@ func (tx *Tx) countMember(h held, sign int64) error {
 	return nil
 }
 
-func inPack(list []held, pack uint64) bool {
-	return slices.ContainsFunc(list, func(h held) bool { return h.pack == pack })
+func inPack(list []holding, pack uint64) bool {
+	return slices.ContainsFunc(list, func(h holding) bool { return h.pack == pack })
 }
 
 // noteReadership marks the packs in which a file is unlike the other members.
-func (tx *Tx) noteReadership(ino *Inode, objects []held) {
+func (tx *Tx) noteReadership(ino *Inode, objects []holding) {
 	for _, h := range objects {
 		if h.pack == 0 {
 			continue
@@ -197,7 +193,7 @@ func (tx *Tx) noteReadership(ino *Inode, objects []held) {
 }
 
 // member checks a file's packed copy, given the file's copies before it.
-func (c *checker) member(ino *Inode, h held, earlier []held) {
+func (c *checker) member(ino *Inode, h holding, earlier []holding) {
 	p, found := c.Pack(h.pack)
 	switch {
 	case !found || p.Volume != h.volume:
@@ -209,7 +205,7 @@ func (c *checker) member(ino *Inode, h held, earlier []held) {
 	}
 	c.live[h.pack] = Tally{c.live[h.pack].Count + 1, c.live[h.pack].Bytes + h.size}
 	if !inPack(earlier, h.pack) {
-		c.indexed(tMembers, inPackKey(h.pack, ino.ID), ino.ID)
+		c.indexed(tInPack, inPackKey(h.pack, ino.ID), ino.ID)
 	}
 }
 

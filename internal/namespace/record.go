@@ -324,3 +324,18 @@ func (ino *Inode) decode(id ID, record []byte) bool {
 	}
 	return !d.bad && len(d.buf) == 0 && flags&^knownFlags == 0
 }
+
+func (e *encoder) optionalTime(t time.Time) {
+	if t.IsZero() {
+		e.int(0)
+	} else {
+		e.int(t.UnixMilli())
+	}
+}
+
+func (d *decoder) optionalTime() time.Time {
+	if ms := d.int(); ms != 0 {
+		return time.UnixMilli(ms)
+	}
+	return time.Time{}
+}

@@ -5,33 +5,17 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/terracefs/terrace/internal/kv"
-)
-
-// The tables whose keys start with a share's number, and those whose keys start with an id.
-var (
-	keyedByShare = []kv.Table{
-		tSerials, tOnVolume, tDue, tGarbage, tUsage, tTimers, tSurveys, tDecayed, tAdoptions, tSourceFolders, tSourceLinks, tScanNotes,
-	}
-	keyedByID = []kv.Table{tInodes, tNames, tCookies, tLinks, tXattrs, tOpen, tOrphans, tReserved, tSets, tPacks, tMembers, tSightings}
 )
 
 // shareRows yields all of a share's records, but for its name. The first is its root.
 func shareRows(r kv.Reader, share ShareID) iter.Seq[kv.Row] {
 	return func(yield func(kv.Row) bool) {
-		for _, t := range keyedByID {
-			for k, value := range r.Scan(t, nil, idKey(share.id(0))) {
-				if ID(uint64At(k, 0)).Share() != share {
-					break
-				}
-				if !yield(kv.Row{Table: t, Key: k, Value: value}) {
-					return
-				}
-			}
-		}
-		for _, t := range keyedByShare {
-			for k, value := range r.Scan(t, shareKey(share), nil) {
+		v := View{r: r, share: share}
+		for _, t := range slices.Concat(keyedByID, keyedByShare) {
+			for k, value := range v.rows(t) {
 				if !yield(kv.Row{Table: t, Key: k, Value: value}) {
 					return
 				}

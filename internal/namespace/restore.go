@@ -9,13 +9,6 @@ import (
 	"github.com/terracefs/terrace/internal/kv"
 )
 
-// asidePrefix starts the cluster-wide record of an object that is set aside: volume, object.
-const asidePrefix = "aside/"
-
-// mayBeginPrefix starts the record of a share that was added after the backup. It may begin empty, once, although
-// it has been served.
-const mayBeginPrefix = "begin/"
-
 // restoreEpoch is where the clock that numbers things after a restore starts.
 var restoreEpoch = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 

@@ -91,8 +91,8 @@ func (tx *Tx) bequeath(ino *Inode, to ID) error {
 	return tx.Save(heir)
 }
 
-// held is an object that a file names, or a member of a pack.
-type held struct {
+// holding is a copy of any version of a file, as the indexes count it: an object, or a member of a pack.
+type holding struct {
 	volume VolumeID
 	object uint64
 	size   int64
@@ -101,11 +101,11 @@ type held struct {
 	origin Origin
 }
 
-func (ino *Inode) objects() []held {
-	var all []held
+func (ino *Inode) objects() []holding {
+	var all []holding
 	for version := range ino.Versions() {
 		for _, c := range version.Copies {
-			all = append(all, held{c.Volume, c.Object, version.Size, c.Pack, c.Offset, c.Origin})
+			all = append(all, holding{c.Volume, c.Object, version.Size, c.Pack, c.Offset, c.Origin})
 		}
 	}
 	return all
@@ -156,7 +156,7 @@ func (tx *Tx) reindex(id ID, old, ino *Inode) error {
 	return nil
 }
 
-func (h held) in(list []held) (object, volume bool) {
+func (h holding) in(list []holding) (object, volume bool) {
 	for _, other := range list {
 		object = object || other.object == h.object
 		volume = volume || other.volume == h.volume
@@ -164,13 +164,13 @@ func (h held) in(list []held) (object, volume bool) {
 	return object, volume
 }
 
-func (tx *Tx) release(id ID, h held, remaining []held) error {
+func (tx *Tx) release(id ID, h holding, remaining []holding) error {
 	tx.count(h.volume, Usage{Files: -1, Bytes: -h.size})
 	resized, stillOnVolume := h.in(remaining)
 	tx.mark(tOnVolume, onVolumeKey(h.volume, id), true, stillOnVolume)
 	if h.pack != 0 {
 		tx.count(h.volume, Usage{Slack: h.size})
-		tx.mark(tMembers, inPackKey(h.pack, id), true, inPack(remaining, h.pack))
+		tx.mark(tInPack, inPackKey(h.pack, id), true, inPack(remaining, h.pack))
 		return tx.countMember(h, -1)
 	}
 	switch g := (Garbage{Volume: h.volume, Object: h.object, Since: tx.Now, Size: h.size, File: id, Origin: h.origin}); {
@@ -183,13 +183,13 @@ func (tx *Tx) release(id ID, h held, remaining []held) error {
 	return nil
 }
 
-func (tx *Tx) acquire(id ID, h held, before []held) error {
+func (tx *Tx) acquire(id ID, h holding, before []holding) error {
 	tx.count(h.volume, Usage{Files: 1, Bytes: h.size})
 	resized, wasOnVolume := h.in(before)
 	tx.mark(tOnVolume, onVolumeKey(h.volume, id), wasOnVolume, true)
 	if h.pack != 0 {
 		tx.count(h.volume, Usage{Slack: -h.size})
-		tx.mark(tMembers, inPackKey(h.pack, id), inPack(before, h.pack), true)
+		tx.mark(tInPack, inPackKey(h.pack, id), inPack(before, h.pack), true)
 		return tx.countMember(h, 1)
 	}
 	if resized || tx.moving[h.object] || h.origin != (Origin{}) {

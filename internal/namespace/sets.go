@@ -37,21 +37,6 @@ type Member struct {
 
 func memberKey(family, member ID) key { return idKey(family).uint64(uint64(member)) }
 
-func (e *encoder) optionalTime(t time.Time) {
-	if t.IsZero() {
-		e.int(0)
-	} else {
-		e.int(t.UnixMilli())
-	}
-}
-
-func (d *decoder) optionalTime() time.Time {
-	if ms := d.int(); ms != 0 {
-		return time.UnixMilli(ms)
-	}
-	return time.Time{}
-}
-
 // Family reads a family's record, if the folder has one.
 func (v *View) Family(id ID) (Family, bool) {
 	d := decoder{buf: v.r.Get(tSets, idKey(id))}

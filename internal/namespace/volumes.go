@@ -65,28 +65,20 @@ const shareInFlags = 16
 
 func decodeVolume(id VolumeID, value []byte) Volume {
 	d := decoder{buf: value}
-	flags, until := d.uint(), d.int()
-	v := Volume{
-		ID: id, Name: d.string(), Spec: d.string(),
+	flags := d.uint()
+	return Volume{
+		ID: id, PausedUntil: d.optionalTime(), Name: d.string(), Spec: d.string(),
 		Claimed: flags&1 != 0, Lost: flags&2 != 0, Added: flags&4 != 0, Draining: flags&8 != 0,
 		Removed: flags&16 != 0, StillListed: flags&32 != 0, TakeOver: flags&64 != 0, Absent: flags&128 != 0,
 		LostAlone: flags&256 != 0, Share: ShareID(flags >> shareInFlags),
 	}
-	if until != 0 {
-		v.PausedUntil = time.UnixMilli(until)
-	}
-	return v
 }
 
 func putVolume(w kv.Writer, v Volume) {
-	var until int64
-	if !v.PausedUntil.IsZero() {
-		until = v.PausedUntil.UnixMilli()
-	}
 	var e encoder
 	e.uint(flag(v.Claimed, 1) | flag(v.Lost, 2) | flag(v.Added, 4) | flag(v.Draining, 8) | flag(v.Removed, 16) | flag(v.StillListed, 32) |
 		flag(v.TakeOver, 64) | flag(v.Absent, 128) | flag(v.LostAlone, 256) | uint64(v.Share)<<shareInFlags)
-	e.int(until)
+	e.optionalTime(v.PausedUntil)
 	e.string(v.Name)
 	e.string(v.Spec)
 	w.Put(tCluster, key(volumePrefix).volume(v.ID), e)
@@ -116,7 +108,7 @@ func (ns *Namespace) UpdateVolumes(fn func(all []Volume) ([]Volume, error)) (cha
 	return changed, err
 }
 
-// AddVolumes returns the volumes of those names, in that order, numbering any that are new.
+// AddVolumes returns the volumes of those names, in that order, numbering any that are new. It is for tests.
 func (ns *Namespace) AddVolumes(names ...string) ([]Volume, error) {
 	return ns.UpdateVolumes(func(all []Volume) (volumes []Volume, _ error) {
 		for _, name := range names {

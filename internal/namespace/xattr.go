@@ -4,7 +4,7 @@ import "bytes"
 
 // Limits on a file's extended attributes. They are Linux's own.
 const (
-	MaxXattrValue = 64 << 10
+	maxXattrValue = 64 << 10
 	maxXattrNames = 64 << 10 // all names together, each with "user." and a NUL
 	xattrOverhead = len("user.") + 1
 )
@@ -81,7 +81,7 @@ func (tx *Tx) SetXattr(cred Cred, ino *Inode, name string, value []byte, mode Xa
 		return ErrExists
 	case !exists && mode == XattrReplace:
 		return ErrNoXattr
-	case len(value) > MaxXattrValue, !exists && listSize > maxXattrNames:
+	case len(value) > maxXattrValue, !exists && listSize > maxXattrNames:
 		return ErrXattrTooBig
 	}
 	tx.w.Put(tXattrs, k, append([]byte{0}, value...))

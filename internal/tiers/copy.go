@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/terracefs/terrace/internal/xdr"
 )
 
 // ErrSource marks a failure of Copy that is the source's fault, so another source may do.
@@ -117,4 +119,29 @@ func newFeed(src io.Reader) feed {
 		return feed{r, r, r.watchdog, outage{patience: r.outage.patience, watchdog: r.watchdog}}
 	}
 	return feed{Reader: src}
+}
+
+// Fetch writes an object to w. It fails with ErrCorrupt, before the last bytes are written, unless the
+// object has that size, and that checksum if one is known. Like Copy, it gives up when nothing moves.
+func Fetch(ctx context.Context, w io.Writer, v Volume, obj Object, size int64, want Checksum) error {
+	r := &checkedReader{volume: v, obj: obj, size: size, want: want}
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	defer r.close()
+	buf := xdr.GetBuffer(int(min(size, cachedChunk)))
+	defer xdr.PutBuffer(buf)
+	for r.offset < size {
+		n, err := r.Read(buf)
+		if err == nil {
+			err = r.watchdog.excuse(func() error {
+				_, err := w.Write(buf[:n])
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

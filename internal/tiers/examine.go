@@ -162,14 +162,6 @@ func (p bucketProbe) listUploads(ctx context.Context) error {
 	return unlessNoUploads(err)
 }
 
-// unlessNoUploads drops the errors by which some services say that there are none.
-func unlessNoUploads(err error) error {
-	if code := s3Code(err); code == minio.NoSuchUpload || code == minio.NotImplemented {
-		return nil
-	}
-	return err
-}
-
 // abort starts an upload only if no other is left, so a service that refuses keeps one at most.
 func (p bucketProbe) abort(ctx context.Context) error {
 	if len(p.found.Denied) > 0 {

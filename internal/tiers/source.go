@@ -32,9 +32,9 @@ var sourceKinds = map[string]func(Spec, *url.URL, Marker) (Volume, error){
 	"s3":  openBucketSource,
 }
 
-// premises is what differs between the kinds of source. Its methods refuse a root that is not the adopted
+// sourceDriver is what differs between the kinds of source. Its methods refuse a root that is not the adopted
 // one. They report a file that is gone by fs.ErrNotExist, and one that has another stamp by errChanged.
-type premises interface {
+type sourceDriver interface {
 	// root returns the root's identity, and whether there is nothing in it.
 	root(ctx context.Context) (identity string, empty bool, err error)
 	lookup(ctx context.Context, path string) (source.Entry, error)
@@ -49,7 +49,7 @@ type premises interface {
 // adopted is a source as a Volume. It is not Writable, and of all its methods only Delete changes anything.
 type adopted struct {
 	name     string
-	at       premises
+	at       sourceDriver
 	takeOver atomic.Bool
 	// emptied is set once a file has been missed in a source that had nothing at all.
 	emptied atomic.Bool
@@ -57,7 +57,7 @@ type adopted struct {
 	calls   *semaphore.Weighted // see await
 }
 
-func newAdopted(spec Spec, at premises) *adopted {
+func newAdopted(spec Spec, at sourceDriver) *adopted {
 	const maxCalls = 256
 	return &adopted{name: spec.Name, at: at, calls: semaphore.NewWeighted(maxCalls)}
 }

@@ -14,7 +14,7 @@ var errOwnVolume = errors.New("it is part of one of Terrace's own volumes")
 // nested finds Terrace's own volumes inside a source, where another spelling of their URL may have hidden
 // them. It remembers its answers, so one serves a page.
 type nested struct {
-	at     premises
+	at     sourceDriver
 	marked map[string]bool // by the prefix of a folder
 }
 

@@ -1,7 +1,3 @@
-// Package tiers stores the bytes of files on volumes: folders, NFSv3 exports and S3 buckets.
-//
-// A volume holds objects, named by ids that are never reused, and a marker that says whose volume
-// it is. It knows nothing of paths or versions. Every kind passes one contract test.
 package tiers
 
 import (

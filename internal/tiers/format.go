@@ -10,13 +10,13 @@ import (
 	"github.com/terracefs/terrace/internal/exam"
 )
 
-// Every kind of volume has the same layout, so that a mover can open an export as a folder.
+// Every kind of volume has the same names in it, so that a mover can open an export as a folder.
 const (
 	markerName    = exam.MarkerName
 	maxMarkerSize = 4096
 	objectsDir    = exam.ObjectsDir
-	// layoutFormat covers the marker, the names of the objects, and packs.
-	layoutFormat = 1
+	// volumeFormat covers the marker, the names of the objects, and packs.
+	volumeFormat = 1
 
 	// A run of 4,096 ids shares one of 4,096 folders: 100 million objects put 24,000 in each.
 	shardRunBits = 12
@@ -70,16 +70,18 @@ func (m Marker) encode() []byte {
 	text, _ := json.Marshal(struct { // strings and numbers cannot fail
 		Marker
 		Format int `json:"format"`
-	}{m, layoutFormat})
+	}{m, volumeFormat})
 	return append(text, '\n')
 }
 
 // check compares the contents of a marker file with m.
 func (m Marker) check(text []byte) error {
-	var head struct{ Format int } // alone, since a later marker's other fields may not parse
-	if json.Unmarshal(text, &head) == nil && head.Format > layoutFormat {
+	var head struct { // alone, since a later marker's other fields may not parse
+		Format int `json:"format"`
+	}
+	if json.Unmarshal(text, &head) == nil && head.Format > volumeFormat {
 		return fmt.Errorf("%w: it has format %d, and this release reads up to format %d; run the release that wrote it, or a later one",
-			ErrWrongVolume, head.Format, layoutFormat)
+			ErrWrongVolume, head.Format, volumeFormat)
 	}
 	var found Marker
 	switch err := json.Unmarshal(text, &found); {
@@ -117,4 +119,15 @@ func listShards(wrap func(error) error, readDir func(path string) ([]string, err
 			}
 		}
 	}
+}
+
+// Path returns where the object's bytes are on its volume, for someone who has to find them by hand.
+func (o Object) Path() string {
+	switch {
+	case o.Origin.Stamp != "":
+		return o.Origin.Path
+	case o.packed():
+		return objectPath(o.In.Pack)
+	}
+	return objectPath(o.ID)
 }
