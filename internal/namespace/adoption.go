@@ -174,10 +174,13 @@ func (tx *Tx) ForgetSourceFolder(volume VolumeID, id ID) {
 	tx.w.Delete(tSourceFolders, tx.sourceKey(volume).uint64(uint64(id)))
 }
 
+// forgetAtOnce bounds the records in one transaction, for which all other updates wait.
+const forgetAtOnce = 4096
+
 // ForgetAdoption removes some of the records of a source, and reports whether those were the last. Its files
 // stay, and its folders are left with the entries that they have.
 func (tx *Tx) ForgetAdoption(a Adoption) (done bool, _ error) {
-	left := 4096
+	left := forgetAtOnce
 	for left > 0 {
 		var id ID
 		for f := range tx.SourceFolders(a.Volume, 0) {
@@ -188,7 +191,7 @@ func (tx *Tx) ForgetAdoption(a Adoption) (done bool, _ error) {
 			break
 		}
 		if left -= tx.deleteSome(tSightings, idKey(id), left); left == 0 {
-			return false, nil
+			break
 		}
 		dir, err := tx.Inode(id)
 		if err == nil {

@@ -13,13 +13,15 @@ func (tx *Tx) Batch() (end func()) {
 	return func() {
 		tx.r, tx.w = c.Writer, c.Writer
 		for _, held := range c.held {
-			tx.w.Put(held.table, held.key, held.value)
+			if held.value != nil {
+				tx.w.Put(held.table, held.key, held.value)
+			}
 		}
 	}
 }
 
 // counters keeps back the few records that every member changes, so that each is stored once.
-// Their tables must not be scanned or deleted from meanwhile.
+// Their tables must not be scanned meanwhile.
 type counters struct {
 	kv.Writer
 	held []counter
@@ -27,7 +29,7 @@ type counters struct {
 
 type counter struct {
 	table      kv.Table
-	key, value []byte
+	key, value []byte // no value once it is deleted
 }
 
 func (c *counters) find(table kv.Table, key []byte) *counter {
@@ -54,4 +56,11 @@ func (c *counters) Put(table kv.Table, key, value []byte) {
 	} else {
 		c.held = append(c.held, counter{table, key, value})
 	}
+}
+
+func (c *counters) Delete(table kv.Table, key []byte) {
+	if held := c.find(table, key); held != nil {
+		held.value = nil
+	}
+	c.Writer.Delete(table, key)
 }

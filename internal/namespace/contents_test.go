@@ -239,3 +239,41 @@ func TestAnAdoptedCopyKeepsItsOrigin(t *testing.T) {
 		t.Errorf("decoded as %+v", got)
 	}
 }
+
+func TestAnHeirThatGoesInTheSameTransactionLeaksNothing(t *testing.T) {
+	f := newFixture(t)
+	f.write("old", 5, 1)
+	f.write("new", 5, 2)
+	f.must(f.at("new", func(tx *Tx, at Place) error {
+		_, err := tx.Rename(root, at, Place{at.Dir, "old"}, nil)
+		if err == nil {
+			_, err = tx.Remove(root, at.Dir, "old", nil)
+		}
+		return err
+	}))
+	if got := f.garbage(); !slices.Equal(got, []VolumeID{1, 2}) {
+		t.Errorf("the deletion queue has objects on %v", got)
+	}
+}
+
+// A scan is batched, and may remove a file that has two versions in one pack.
+func TestAPackThatIsEmptiedInABatchStaysGone(t *testing.T) {
+	f := newFixture(t)
+	var pack uint64
+	f.must(f.at("a", func(tx *Tx, at Place) error {
+		pack = tx.Reserve(1, 1)[0]
+		members := []*NewMember{{Place: at, Offset: 512, Length: 1}, {Place: Place{at.Dir, "b"}, Offset: 1536, Length: 1}}
+		return tx.CreatePacked(Pack{ID: pack, Volume: 1, Size: 4096}, members, 2)
+	}))
+	f.must(f.rename(root, "a", "b"))
+	f.must(f.at("b", func(tx *Tx, at Place) error {
+		defer tx.Batch()()
+		_, err := tx.Remove(root, at.Dir, at.Name, nil)
+		return err
+	}))
+	f.view(func(v *View) {
+		if p, named := v.Pack(pack); named {
+			t.Errorf("it is both garbage and on record, as %+v", p)
+		}
+	})
+}

@@ -84,6 +84,12 @@ func (tx *Tx) mirror(set Member, ino, dir *Inode, name string) (*Inode, error) {
 			return nil, err
 		}
 	}
+	if ino.Type != Dir && ino.Links > 1 {
+		// What has given way, here or above, may have had one of its names.
+		if err := tx.load(ino.ID, ino); err != nil {
+			return nil, err
+		}
+	}
 	if ino.Type != Dir && ino.Links > 1 { // it lives on anyway
 		tx.attach(into, ino, name, tx.serials(1))
 		return ino, tx.Save(into)

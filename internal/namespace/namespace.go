@@ -116,7 +116,7 @@ type Tx struct {
 
 	w       kv.Writer
 	madeDue bool
-	// moving holds the objects that pass from one file to another.
+	// moving holds the objects that pass from a file to its heir, while erase runs.
 	moving map[uint64]bool
 	// inUse is for the held files that have had other names too.
 	inUse InUse

@@ -47,6 +47,7 @@ func (tx *Tx) erase(id, successor ID) error {
 	if err != nil {
 		return err
 	}
+	defer func() { tx.moving = nil }() // from then on they are the heir's, to keep or to discard
 	if err := tx.bequeath(ino, successor); err != nil {
 		return err
 	}
