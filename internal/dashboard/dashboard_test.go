@@ -27,6 +27,7 @@ func TestInChromium(t *testing.T) {
 		b.step("themes and a phone", s.looks)
 		b.step("a volume is down", s.volumeDown)
 		b.step("a group is silent", s.silentGroup)
+		b.step("polling", polling)
 		b.step("the mds hangs", s.hang)
 		b.step("the token is revoked", s.revoked)
 		b.step("the mds stops", s.stop)
@@ -109,7 +110,7 @@ func (s *story) riskAndMoves(b browser) {
 	b.until(`[...document.querySelectorAll("#moves .amount")].some(e => /^[1-9]\d%$/.test(e.innerText))`)
 	b.look("overdue")
 	b.follow("#attention a", "base.safetensors")
-	b.shows("#where", "at risk", "not aligned", "gpu01 NVMe current")
+	b.shows("#where", "at risk", "objectives not met", "gpu01 NVMe current")
 	b.shows("#why", "everything-is-safe", "not met", "a copy to filer is queued or under way")
 	b.look("explain")
 	b.follow("nav a", "Moves")
@@ -237,6 +238,32 @@ func (s *story) silentGroup(b browser) {
 	b.wantCount("#at-risk.ok, #overdue.ok", 0)
 	b.look("groups")
 	s.way.groups.Store(nil)
+	b.shows("#state .ok", "All data is safe")
+}
+
+// polling holds the page's requests back, and counts those for the status while its clock runs on by minutes.
+func polling(b browser) {
+	eval[bool](b, `window.kept = {fetch, now: Date.now}, window.asked = 0, window.ahead = 0,
+		window.held = new Promise(release => kept.release = release),
+		window.fetch = (url, options) => (asked += url === "v1/status", held.then(() => kept.fetch.call(window, url, options))),
+		Date.now = () => kept.now() + ahead,
+		Object.defineProperty(document, "hidden", {value: true, configurable: true}), true`)
+	askedAfterMinutes := func() int {
+		for range 3 {
+			eval[int](b, "ahead += 60000")
+			b.refresh()
+		}
+		return eval[int](b, "asked")
+	}
+	if n := askedAfterMinutes(); n != 0 {
+		b.t.Errorf("a hidden tab asked %d times", n)
+	}
+	eval[bool](b, "delete document.hidden")
+	b.until("asked > 0")
+	if n := askedAfterMinutes(); n != 1 {
+		b.t.Errorf("%d requests are waiting at once", n)
+	}
+	eval[bool](b, "window.fetch = kept.fetch, Date.now = kept.now, kept.release(), true")
 	b.shows("#state .ok", "All data is safe")
 }
 

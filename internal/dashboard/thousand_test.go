@@ -69,6 +69,7 @@ func thousandHosts(b browser) {
 	c.must(err)
 	b.follow("nav a", "Overview")
 	b.shows("#state .bad", "Volume gpu0500 is lost")
+	b.shows("#tier-nvme", "2 down, 1 lost")
 	b.follow("#attention summary", "more")
 	b.shows("#attention", "mds volume replace gpu0500", "8 volumes are paused", "gpu0006 and 2 more", "gpu0009 is draining")
 	b.look("1000-trouble")

@@ -25,7 +25,7 @@ function where(x, feed) {
     h("ul", { class: "counts" },
       h("li", {}, h("strong", {}, size(x.size)), folder && ` in ${count(x.files, "file")}`),
       x.files !== 0 && h("li", {}, stateBadge(x.state)),
-      h("li", {}, x.aligned ? badge("ok", "aligned") : badge("warn", "not aligned"))),
+      h("li", {}, x.aligned ? badge("ok", "objectives met") : badge("warn", "objectives not met"))),
     x.incomplete && h("p", {}, `Incomplete: ${x.incomplete}`),
     x.reason && h("p", {}, x.reason),
     places.length === 0 ? empty("There are no copies.")
@@ -43,7 +43,7 @@ function why(x) {
   return card("why", "Why", null,
     objectives.length === 0 ? empty("No objective covers it, so nothing will copy or move it.") : table([
       ["Objective", (o) => o.name],
-      ["Asks for", (o) => [(o.asks ?? []).join("; "), o.when && h("span", { class: "note" }, ` when ${o.when}`)]],
+      ["Asks for", (o) => [(o.asks ?? []).map((ask) => h("div", {}, ask)), o.when && h("div", { class: "note" }, `when ${o.when}`)]],
       ["Met", met],
     ], objectives),
     tallies("In the way", x.obstacles ?? [], folder), tallies("Yet to be done", x.steps ?? [], folder),

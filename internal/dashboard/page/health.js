@@ -77,7 +77,7 @@ function aboutBacklog({ backlog, bytes_at_risk: atRisk, oldest_at_risk: oldest, 
     },
     backlog.blocked > 0 && {
       level: "warn", title: `${count(backlog.blocked, "file")} cannot meet the objectives`,
-      advice: "Explain a folder to see why: usually a volume is down or full, or a quota is reached.", link: to("files"),
+      advice: "Under Files, open a folder and choose “Where and why”. Usually a volume is down or full, or a quota is reached.", link: to("files"),
     },
     backlog.last_failure && { level: "warn", title: "A copy has failed", detail: backlog.last_failure, advice: "It will be tried again." },
     grace && { level: "busy", title: "The mds has just started", advice: "New opens wait while clients reclaim their state. This ends by itself." },
@@ -92,7 +92,9 @@ const remedies = [
   [/is not in the configuration/, "Put it back in terrace.yaml, or run `mds volume lost NAME`."],
 ];
 
+const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/\w$/, "$&.");
+
 const aboutWarnings = (status) => (status.warnings ?? []).map((warning) => {
   const remedy = remedies.find(([pattern]) => pattern.test(warning));
-  return { level: "warn", title: "Warning", detail: prose(warning), advice: remedy && prose(remedy[1]) };
+  return { level: "warn", title: "Warning", detail: prose(sentence(warning)), advice: remedy && prose(remedy[1]) };
 });

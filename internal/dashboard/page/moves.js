@@ -20,12 +20,13 @@ const route = ["Route", (job) => `${job.from} → ${job.to}`, "tight"];
 const bytes = ["Size", (job) => size(job.bytes_total), "number"];
 const done = ["Progress", progress, "wide"];
 
+// The first line counts copies, and the second files, each of which may need several.
 function counts({ backlog, movers }) {
-  const figures = [
-    ["running", backlog.running_jobs], ["queued", backlog.queued_jobs], ["blocked", backlog.blocked],
-    ["scheduled", backlog.scheduled], ["in the backlog", backlog.files], [movers.length === 1 ? "mover" : "movers", movers.length],
-  ];
-  return h("ul", { class: "counts" }, figures.map(([label, n]) => h("li", {}, h("strong", {}, number(n)), ` ${label}`)));
+  const line = (...figures) => h("ul", { class: "counts" }, figures.map(([n, one, many = one]) => h("li", {}, h("strong", {}, number(n)), ` ${n === 1 ? one : many}`)));
+  return h("div", {},
+    line([backlog.running_jobs, "running"], [backlog.queued_jobs, "queued"], [movers.length, "mover", "movers"]),
+    backlog.files + backlog.blocked + backlog.scheduled > 0 && line(
+      [backlog.files, "file in the backlog", "files in the backlog"], [backlog.blocked, "blocked"], [backlog.scheduled, "scheduled for later"]));
 }
 
 const nothing = () => empty("Nothing is being moved.");

@@ -41,15 +41,17 @@ function room(volumes) {
 function tiers(volumes) {
   return h("div", { class: "tiers" }, ["nvme", "nas", "s3"].map((tier) => {
     const members = volumes.filter((v) => v.tier === tier);
-    const out = sum(members, (v) => v.state === "down");
+    const out = ["down", "lost"].map((state) => [sum(members, (v) => v.state === state), state]).filter(([n]) => n > 0);
     return members.length > 0 && h("div", { id: `tier-${tier}` },
       h("div", { class: "spread" },
         h("span", {}, h("a", { href: to("volumes", { q: tier }) }, h("strong", {}, tierName(tier))),
-          ` ${size(sum(members, (v) => v.bytes))} on ${count(members.length, "volume")}`, out > 0 && `, ${number(out)} down`),
+          ` ${size(sum(members, (v) => v.bytes))} on ${count(members.length, "volume")}`, out.map(([n, state]) => `, ${number(n)} ${state}`)),
         h("span", { class: "note" }, room(members))),
       fill(members));
   }));
 }
+
+const legend = () => h("span", { class: "legend" }, h("span", { class: "ours" }, "Terrace's copies"), h("span", { class: "other" }, "other data, or to be deleted"));
 
 const stateBadge = (v) => badge(...stateOf(v).slice(1));
 
@@ -57,12 +59,14 @@ const usedBar = (v) => (space([v]).total > 0 ? h("span", { class: "gauge" }, fil
 
 export function capacitySummary(volumes) {
   const few = 4;
-  return [tiers(volumes), table([
-    [volumes.length > few ? "Worst volumes" : "Volume", (v) => v.name],
+  const shown = worstFirst(volumes).slice(0, few);
+  const which = shown.every((v) => stateOf(v)[1] === "ok") ? "Fullest volumes" : "Worst volumes";
+  return [tiers(volumes), legend(), table([
+    [volumes.length > few ? which : "Volume", (v) => v.name],
     ["State", stateBadge],
     ["Used", usedBar, "wide"],
     ["Stored", (v) => size(v.bytes), "number"],
-  ], worstFirst(volumes).slice(0, few))];
+  ], shown)];
 }
 
 function remarks(v) {
@@ -73,10 +77,9 @@ function remarks(v) {
 }
 
 export function volumesPage({ status: { volumes } }) {
-  const key = h("span", { class: "legend" }, h("span", { class: "ours" }, "Terrace's copies"), h("span", { class: "other" }, "other data, and garbage"));
   return [
     h("h1", { class: "unseen" }, "Volumes"),
-    card("tiers", "Capacity by tier", key, tiers(volumes)),
+    card("tiers", "Capacity by tier", legend(), tiers(volumes)),
     card("volumes", "Volumes, worst first", search("Name, tier or state"), volumes.length === 0 ? empty("There are no volumes.") : paged([
       ["Volume", (v) => v.name],
       ["Host", (v) => v.host],
