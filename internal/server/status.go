@@ -3,11 +3,13 @@ package server
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/terracefs/terrace/internal/report"
+	"github.com/terracefs/terrace/internal/tiers"
 	"github.com/terracefs/terrace/internal/version"
 )
 
@@ -22,7 +24,7 @@ func (s *Server) Status() (report.Status, error) {
 	}
 	s.describeGroup(&status)
 	status.Warnings = append(status.Warnings, slices.Concat(
-		s.objectivesWarnings(), s.backupWarnings(), s.volumeWarnings(), s.choreWarnings(), s.adopter.Warnings(),
+		s.objectivesWarnings(), s.backupWarnings(), s.volumeWarnings(), s.addressWarnings(), s.choreWarnings(), s.adopter.Warnings(),
 		s.folderWarnings(), s.standbyWarnings(), s.droppedGroupWarnings(), s.certificateWarnings(),
 	)...)
 	return status, err
@@ -68,6 +70,26 @@ func (s *Server) volumeWarnings() []string {
 	}
 	if to, m := s.config.Backup.To, s.Target(); to != "" && (m == nil || m.Health().Lost || m.Health().Draining) {
 		warnings = append(warnings, fmt.Sprintf("the backups go to volume %s, which is lost, draining or removed; name another in `backup: {to: VOLUME}`", to))
+	}
+	return warnings
+}
+
+// addressWarnings is for volumes that are up, and so look well, though some of their addresses have failed.
+func (s *Server) addressWarnings() (warnings []string) {
+	for _, m := range s.Volumes.All() {
+		direct, ok := m.Volume.(interface{ Endpoint() tiers.Endpoint })
+		if !ok || len(m.Spec.Addresses) < 2 || !m.Health().Up {
+			continue
+		}
+		live := direct.Endpoint().Routes
+		failed := slices.DeleteFunc(slices.Clone(m.Spec.Addresses), func(text string) bool {
+			listed, _ := netip.ParseAddr(text) // the volume would not have opened
+			return slices.ContainsFunc(live, func(a netip.AddrPort) bool { return a.Addr() == listed.Unmap() })
+		})
+		if len(live) > 0 && len(failed) > 0 {
+			warnings = append(warnings, fmt.Sprintf("volume %s does not answer at %s, so its other addresses carry all its traffic; check that network",
+				m.Spec.Name, strings.Join(failed, ", ")))
+		}
 	}
 	return warnings
 }
