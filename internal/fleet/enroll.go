@@ -113,7 +113,7 @@ func (f *Fleet) refuseForeign(id namespace.VolumeID, group string) error {
 	}
 	home, err := f.placement(found[0].Share)
 	if err == nil && home.Group != group {
-		return report.BadInput("%s is adopted into /%s already, as volume %s", specOf(found[0]).URL, home.Name, found[0].Name)
+		return report.BadInput("%s is adopted into /%s already, as volume %s", SpecOf(found[0]).URL, home.Name, found[0].Name)
 	}
 	return err
 }

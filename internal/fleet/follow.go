@@ -61,7 +61,7 @@ func (f *Fleet) Compare(main []namespace.Volume) (d Differences, err error) {
 			how = "is removed, and not yet in main; repeat `mds volume remove` or `replace`"
 		case v.Lost && there.InUse() && !there.Lost:
 			how = "is lost, and not in main; run `mds volume lost`"
-		case v.InUse() && (attachable(v) != (m != nil) || m != nil && encode(m.Spec) != encode(specOf(v))):
+		case v.InUse() && (attachable(v) != (m != nil) || m != nil && encode(m.Spec) != encode(SpecOf(v))):
 			how = "is as it was before main's configuration changed; restart that group"
 		default:
 			continue
@@ -101,8 +101,8 @@ func fits(v namespace.Volume, all []namespace.Volume) bool {
 			return false
 		}
 		if attachable(other) {
-			specs = append(specs, specOf(other))
+			specs = append(specs, SpecOf(other))
 		}
 	}
-	return config.CheckApart(append(specs, specOf(v))) == nil
+	return config.CheckApart(append(specs, SpecOf(v))) == nil
 }

@@ -15,7 +15,7 @@ import (
 // acknowledges those. Each may be repeated.
 type Verb string
 
-// The verbs.
+// The verbs. Servers of different releases send them to each other, so their texts stay.
 const (
 	// CatchUp is no more than that.
 	CatchUp Verb = "catch up"
@@ -25,8 +25,8 @@ const (
 	Look Verb = "look"
 	// Survey asks what stands between the volumes and a goal.
 	Survey Verb = "survey"
-	// Object asks which files would lose a version with the volumes.
-	Object Verb = "object"
+	// Veto asks which files would lose a version with the volumes.
+	Veto Verb = "veto"
 	// Retire has the group give the volumes up for good, unless such a file is there.
 	Retire Verb = "retire"
 	// Mourn asks what the loss of the volumes has cost. Obey leaves it to the caller.
@@ -111,7 +111,7 @@ func (f *Fleet) refusalOfAll(ctx context.Context, volumes []namespace.Volume) (r
 	result, err := f.refusal(ctx, volumes)
 	if err == nil {
 		result.Volumes, result.Notes = names(volumes), []string{}
-		addRefusals(&result, f.Ask(ctx, Order{Verb: Object}, volumes))
+		addRefusals(&result, f.Ask(ctx, Order{Verb: Veto}, volumes))
 	}
 	return result, err
 }
@@ -204,7 +204,7 @@ func (f *Fleet) Obey(ctx context.Context, order Order, mourn func(context.Contex
 		a.Up = names(slices.DeleteFunc(volumes, func(v namespace.Volume) bool { return !f.inService(v) || !f.member(v.ID).Health().Up }))
 	case Survey:
 		a.Clearance, err = f.clearance(ctx, volumes, order)
-	case Object:
+	case Veto:
 		a.Change, err = f.refusal(ctx, volumes)
 	case Retire:
 		a.Change, err = f.giveUp(ctx, volumes, order.Successors)
@@ -234,12 +234,12 @@ func (f *Fleet) giveUp(ctx context.Context, volumes, successors []namespace.Volu
 		if f.member(record.ID) != nil {
 			continue
 		}
-		v, err := f.opts.Open(specOf(record), tiers.Marker{Cluster: f.ns.Cluster(), Volume: uint32(record.ID)})
+		v, err := f.opts.Open(SpecOf(record), tiers.Marker{Cluster: f.ns.Cluster(), Volume: uint32(record.ID)})
 		if err != nil {
 			closeAll(all)
 			return report.Change{}, err
 		}
-		all = append(all, &newcomer{record: record, spec: specOf(record), volume: v})
+		all = append(all, &newcomer{record: record, spec: SpecOf(record), volume: v})
 	}
 	return f.replace(ctx, volumes, all)
 }

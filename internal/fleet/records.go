@@ -14,7 +14,8 @@ import (
 	"github.com/terracefs/terrace/internal/tiers"
 )
 
-func specOf(v namespace.Volume) tiers.Spec {
+// SpecOf returns a volume as it was last described.
+func SpecOf(v namespace.Volume) tiers.Spec {
 	spec := tiers.Spec{Name: v.Name}
 	_ = json.Unmarshal([]byte(v.Spec), &spec) // one that a restore adopted has none until the next start
 	return spec
@@ -58,7 +59,7 @@ func pick(all []namespace.Volume, selector string) ([]namespace.Volume, error) {
 	all = slices.DeleteFunc(slices.Clone(all), func(v namespace.Volume) bool { return !v.InUse() })
 	volumes := make([]objectives.Volume, len(all))
 	for i, v := range all {
-		spec := specOf(v)
+		spec := SpecOf(v)
 		volumes[i] = objectives.Volume{Name: v.Name, Tier: string(spec.Tier), Host: spec.Host, Labels: spec.Labels}
 	}
 	var selected []namespace.Volume
@@ -83,9 +84,6 @@ func (f *Fleet) pick(selector string) ([]namespace.Volume, error) {
 	return pick(all, selector)
 }
 
-// SpecOf returns a volume as it was last described.
-func SpecOf(v namespace.Volume) tiers.Spec { return specOf(v) }
-
 // Declared returns the volumes that there are: those that the file lists and no command has removed,
 // and those that a command has added.
 func Declared(records []namespace.Volume, file []tiers.Spec) []tiers.Spec {
@@ -98,7 +96,7 @@ func declared(records []namespace.Volume, file []tiers.Spec) (listed, added []ti
 	ignored, inFile := make(map[entry]bool), make(map[entry]bool)
 	for _, v := range records {
 		if v.StillListed {
-			ignored[entryOf(specOf(v))] = true
+			ignored[entryOf(SpecOf(v))] = true
 		}
 	}
 	for _, spec := range file {
@@ -107,8 +105,8 @@ func declared(records []namespace.Volume, file []tiers.Spec) (listed, added []ti
 		}
 	}
 	for _, v := range records {
-		if v.InUse() && v.Added && !inFile[entryOf(specOf(v))] {
-			added = append(added, specOf(v))
+		if v.InUse() && v.Added && !inFile[entryOf(SpecOf(v))] {
+			added = append(added, SpecOf(v))
 		}
 	}
 	return listed, added
@@ -133,13 +131,13 @@ func reconcile(all []namespace.Volume, file []tiers.Spec) ([]namespace.Volume, e
 		if v.InUse() {
 			byName[v.Name] = v
 		} else if v.Removed {
-			v.StillListed = v.StillListed && inFile[entryOf(specOf(v))]
+			v.StillListed = v.StillListed && inFile[entryOf(SpecOf(v))]
 			records = append(records, v)
 		}
 	}
 	for i, spec := range specs {
 		v, known := byName[spec.Name]
-		if known && spec.Source == "" && specOf(v).Source != "" {
+		if known && spec.Source == "" && SpecOf(v).Source != "" {
 			return nil, report.BadInput("volume %s is an adopted source, which the configuration must not list; take that entry out", spec.Name)
 		}
 		if !known {
@@ -164,7 +162,7 @@ func heldNumbers(all []namespace.Volume) map[place]namespace.VolumeID {
 	held := make(map[place]namespace.VolumeID)
 	for _, v := range all {
 		if v.Name == "" && v.Spec != "" {
-			held[placeOf(specOf(v))] = v.ID
+			held[placeOf(SpecOf(v))] = v.ID
 		}
 	}
 	return held
@@ -182,7 +180,7 @@ func Attach(ns *namespace.Namespace, set *tiers.Set, file []tiers.Spec, open Ope
 // attach makes members of the volumes that are not yet, and has all follow their records.
 func attach(ns *namespace.Namespace, set *tiers.Set, records []namespace.Volume, open Opener) (err error) {
 	for _, record := range records {
-		id, spec := uint32(record.ID), specOf(record)
+		id, spec := uint32(record.ID), SpecOf(record)
 		m := set.Get(id)
 		if m == nil && attachable(record) {
 			v, failure := open(spec, tiers.Marker{Cluster: ns.Cluster(), Volume: id})
@@ -200,7 +198,7 @@ func attach(ns *namespace.Namespace, set *tiers.Set, records []namespace.Volume,
 	// These come last, so that the planner never sees a host without its drives.
 	for _, record := range records {
 		if m := set.Get(uint32(record.ID)); record.Removed && (m == nil || !m.Health().Removed) {
-			if set.Remove(uint32(record.ID), specOf(record)); m != nil {
+			if set.Remove(uint32(record.ID), SpecOf(record)); m != nil {
 				_ = m.Volume.Close() // no file has a good copy there
 			}
 		}

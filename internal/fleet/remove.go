@@ -70,7 +70,7 @@ func (f *Fleet) remove(ctx context.Context, volumes []namespace.Volume) (report.
 		case clean:
 		case v.TakeOver:
 			result.Notes = append(result.Notes, fmt.Sprintf("%s may still hold files that were to be deleted", v.Name))
-		case specOf(v).Source == "":
+		case SpecOf(v).Source == "":
 			result.Notes = append(result.Notes, fmt.Sprintf("%s could not be cleaned, and may still hold data in its objects folder", v.Name))
 		}
 	}
@@ -143,7 +143,7 @@ func (f *Fleet) commit(volumes []namespace.Volume, successors []*newcomer) error
 		f.join(n)
 	}
 	for _, v := range volumes {
-		f.opts.Volumes.Remove(uint32(v.ID), specOf(v))
+		f.opts.Volumes.Remove(uint32(v.ID), SpecOf(v))
 		f.opts.Log.Info("volume is removed", "volume", v.Name, "number", v.ID)
 	}
 	return nil
