@@ -32,7 +32,14 @@ func Lock(dir string) (io.Closer, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the data folder %s is %w", dir, err), f.Close())
 	}
-	return f, nil
+	return lock{f}, nil
+}
+
+type lock struct{ folder *os.File }
+
+// Close unlocks first: a child that is being started shares the descriptor until its exec, and would keep the lock.
+func (l lock) Close() error {
+	return errors.Join(unix.Flock(int(l.folder.Fd()), unix.LOCK_UN), l.folder.Close())
 }
 
 // makeDir makes a folder and its parents so that they survive a power cut.
