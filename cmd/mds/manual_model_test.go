@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -17,9 +18,11 @@ import (
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
 	"github.com/terracefs/terrace/internal/config"
+	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
+	"github.com/terracefs/terrace/internal/testenv"
 )
 
 // model is the cluster that the manual speaks of, in one folder and on loopback.
@@ -62,8 +65,14 @@ func (m *model) start(withMover bool) {
 	m.put("terrace.yaml", fmt.Sprintf(modelConfig, withMover, m.endpoint))
 	c, err := config.Load(m.path("terrace.yaml"))
 	m.Must(err)
-	m.server, err = server.Start(server.Options{Config: c, Log: rig.Quiet, Timing: policies.Timing{Tick: 100 * time.Millisecond}})
+	var started *server.Server
+	// A child that another block has forked shares the last server's locks until it execs.
+	testenv.Eventually(m.T, "the data folder to be free", func() bool {
+		started, err = server.Start(server.Options{Config: c, Log: rig.Quiet, Timing: policies.Timing{Tick: 100 * time.Millisecond}})
+		return !errors.Is(err, kv.ErrLocked)
+	})
 	m.Must(err)
+	m.server = started
 	m.server.Volumes.Settle(m.T.Context())
 	m.Namespace, m.Volumes = m.server.Namespace, m.server.Volumes
 }
