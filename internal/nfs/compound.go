@@ -173,6 +173,17 @@ func (c *compound) run() rpc.Status {
 	return rpc.Success
 }
 
+// timedStep is step, told to Options.Timed.
+func (c *compound) timedStep() nfs4.Status {
+	if c.opts.Timed == nil {
+		return c.step()
+	}
+	ahead, start := *c.r, time.Now()
+	status := c.step()
+	c.opts.Timed(ahead.Uint32(), uint32(status), time.Since(start))
+	return status
+}
+
 // step runs the next operation and appends its result.
 func (c *compound) step() nfs4.Status {
 	op := nfs4.Op(c.r.Uint32())

@@ -64,7 +64,7 @@ func (c *compound) lookupShare(name string) error {
 
 // searchable returns the current file, which must be a folder that the caller may search.
 func (c *compound) searchable() (*namespace.Inode, error) {
-	dir, err := c.inodeOrRoot()
+	dir, err := c.inode()
 	switch {
 	case err != nil:
 		return nil, err
@@ -125,13 +125,7 @@ func (c *compound) create() error {
 }
 
 // errReplaced restarts an operation that cleared the way for one file and then met another.
-var errReplaced = &later.Error{Why: "the name changed hands", Ready: closedChannel()}
-
-func closedChannel() <-chan struct{} {
-	ch := make(chan struct{})
-	close(ch)
-	return ch
-}
+var errReplaced = later.Again("the name changed hands")
 
 // clearName recalls the delegations on whatever has a name, and returns that, or zero. A caller
 // who could not change the folder recalls nothing.

@@ -133,7 +133,7 @@ func (v *visitor) Stat(ctx context.Context, id namespace.ID) (ino *namespace.Ino
 
 // stat describes the current file, for a gateway, which cannot leave out the size.
 func (c *compound) stat() (*namespace.Inode, error) {
-	ino, err := c.inodeOrRoot()
+	ino, err := c.inode()
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +174,7 @@ func (v *visitor) Lookup(ctx context.Context, at namespace.Place) (ino *namespac
 
 func (v *visitor) List(ctx context.Context, id namespace.ID, after uint64, visit func(namespace.Entry, *namespace.Inode) bool) error {
 	return v.do(ctx, nfs4.OpReadDir, id, func(c *compound) error {
-		dir, err := c.inodeOrRoot()
+		dir, err := c.inode()
 		switch {
 		case err != nil:
 			return err

@@ -33,7 +33,7 @@ func (c *compound) currentSubject(want nfs4.Bitmap) (*subject, nfs4.Bitmap, erro
 	if c.current.absent != nil && c.decoded() == nil {
 		return c.absentSubject(c.current.absent, want)
 	}
-	ino, err := c.inodeOrRoot()
+	ino, err := c.inode()
 	if err != nil {
 		return nil, want, err
 	}
@@ -138,7 +138,7 @@ func (c *compound) sameAttrs() (bool, error) {
 
 // readLink returns a symlink's target (section 18.24).
 func (c *compound) readLink() error {
-	ino, err := c.inodeOrRoot()
+	ino, err := c.inode()
 	if err != nil {
 		return err
 	}

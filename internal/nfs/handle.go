@@ -109,9 +109,9 @@ func (c *compound) mutable() (namespace.ID, error) {
 	return id, err
 }
 
-// inodeOrRoot reads the current file, making up a record for a status file or the folder above
+// inode reads the current file, making up a record for a status file or the folder above
 // the shares.
-func (c *compound) inodeOrRoot() (*namespace.Inode, error) {
+func (c *compound) inode() (*namespace.Inode, error) {
 	id, err := c.file()
 	if err != nil {
 		return nil, err
@@ -130,7 +130,7 @@ func (c *compound) inodeOrRoot() (*namespace.Inode, error) {
 
 // regular reads the current file, which must be a regular one.
 func (c *compound) regular() (*namespace.Inode, error) {
-	ino, err := c.inodeOrRoot()
+	ino, err := c.inode()
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ func (c *compound) layoutGet() error {
 	offset, length, minLength := c.r.Uint64(), c.r.Uint64(), c.r.Uint64()
 	sid, maxCount := c.readStateID(), int(c.r.Uint32())
 	write := mode == nfs4.IOReadWrite
-	ino, err := c.inodeOrRoot()
+	ino, err := c.inode()
 	switch {
 	case err != nil:
 		return err

@@ -159,10 +159,10 @@ func (c *compound) findOpening(a *openArgs) (o opening, err error) {
 		return *c.made, nil
 	}
 	if a.claim != nfs4.ClaimNull && a.claim != nfs4.ClaimDelegateCur {
-		o.ino, err = c.inodeOrRoot()
+		o.ino, err = c.inode()
 		return o, err
 	}
-	dir, err := c.inodeOrRoot()
+	dir, err := c.inode()
 	switch {
 	case err != nil:
 		return o, err

@@ -17,7 +17,7 @@ func shareCookie(id namespace.ShareID) uint64 { return reservedCookies + uint64(
 // date, so the verifier is not used.
 func (c *compound) readDir() error {
 	cookie, _, _, maxCount, want := c.r.Uint64(), c.r.Uint64(), c.r.Uint32(), c.r.Uint32(), nfs4.ReadBitmap(c.r)
-	dir, err := c.inodeOrRoot()
+	dir, err := c.inode()
 	switch {
 	case err != nil:
 		return err

@@ -177,6 +177,9 @@ func (s *Server) Alter(ctx context.Context, id namespace.ID, change func() error
 	return s.Recall(ctx, id)
 }
 
+// InUse reports whether a client has a file open, or may yet reclaim it. It does not block.
+func (s *Server) InUse(id namespace.ID) bool { return s.state.InUse(id) }
+
 // SealLost seals the files that were open on a volume which has been declared lost.
 func (s *Server) SealLost(ctx context.Context, volume namespace.VolumeID) error {
 	return s.data.SealLost(ctx, volume)

@@ -9,7 +9,7 @@ import (
 
 // viewXattrs runs fn on the current file, if the caller may read it.
 func (c *compound) viewXattrs(fn func(*namespace.View, namespace.ID) error) error {
-	ino, err := c.inodeOrRoot()
+	ino, err := c.inode()
 	if err != nil {
 		return err
 	}

@@ -9,10 +9,7 @@ import (
 	"github.com/terracefs/terrace/internal/rpc"
 )
 
-const (
-	dialTimeout  = 4 * time.Second
-	lastReserved = rpc.LastReserved
-)
+const dialTimeout = 4 * time.Second
 
 func dial(ctx context.Context, to netip.AddrPort) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -44,7 +41,7 @@ func Connect(ctx context.Context, addresses []netip.AddrPort, readSize, writeSiz
 // RefusesPort reports whether a call's failure is how a `secure` export answers an unreserved port.
 func (s *Session) RefusesPort(err error) bool {
 	refusal, _ := errors.AsType[*rpc.RefusedError](err)
-	return s.small.Local().Port() > lastReserved && (errors.Is(err, ErrPerm) || refusal != nil && refusal.Denied)
+	return s.small.Local().Port() > rpc.LastReserved && (errors.Is(err, ErrPerm) || refusal != nil && refusal.Denied)
 }
 
 // AnswersAnyPort reports whether the export is `insecure`, by asking for its root's attributes from an unreserved port.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/rpc"
 	"github.com/terracefs/terrace/internal/xdr"
 )
@@ -94,9 +95,7 @@ func (l *link) request(ctx context.Context, call rpc.Call) error {
 		case status != errJukebox:
 			return status
 		}
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
+		if !nap.Sleep(ctx, backoff) {
 			return fmt.Errorf("%w: %w: %w", ErrNotRun, status, context.Cause(ctx))
 		}
 	}

@@ -199,7 +199,7 @@ func (s *Session) explain(err error) error {
 	switch {
 	case !IsRefusal(err):
 		return err
-	case s.small.Local().Port() > lastReserved:
+	case s.small.Local().Port() > rpc.LastReserved:
 		return fmt.Errorf("%w (the export needs %s, and also insecure, "+
 			"because this process may not use a reserved port)", err, needs)
 	}

@@ -50,10 +50,8 @@ const (
 	ErrBadStateID            Status = 10025
 	ErrNotSame               Status = 10027
 	ErrSymlink               Status = 10029
-	ErrRestoreFH             Status = 10030
 	ErrAttrNotSupp           Status = 10032
 	ErrNoGrace               Status = 10033
-	ErrReclaimBad            Status = 10034
 	ErrReclaimConflict       Status = 10035
 	ErrBadXDR                Status = 10036
 	ErrLocksHeld             Status = 10037

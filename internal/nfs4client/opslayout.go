@@ -120,19 +120,25 @@ func (c *Compound) GetDeviceInfo(id DeviceID) *Device {
 	})
 }
 
-// readNetAddr decodes a universal address (RFC 5665), which ends in the two bytes of its port.
 func readNetAddr(r *xdr.Reader) netip.AddrPort {
-	host := readString(r)
+	a, ok := parseUniversal(readString(r))
+	expect(r, ok)
+	return a
+}
+
+// parseUniversal reads a universal address (RFC 5665), which ends in the two bytes of its port.
+func parseUniversal(text string) (a netip.AddrPort, ok bool) {
 	var port uint64
 	for _, shift := range [...]int{0, 8} {
-		dot := strings.LastIndexByte(host, '.')
-		part, err := strconv.ParseUint(host[dot+1:], 10, 8)
-		expect(r, err == nil)
-		host, port = host[:max(dot, 0)], port|part<<shift
+		dot := strings.LastIndexByte(text, '.')
+		part, err := strconv.ParseUint(text[dot+1:], 10, 8)
+		if err != nil {
+			return a, false
+		}
+		text, port = text[:max(dot, 0)], port|part<<shift
 	}
-	addr, err := netip.ParseAddr(host)
-	expect(r, err == nil)
-	return netip.AddrPortFrom(addr, uint16(port))
+	addr, err := netip.ParseAddr(text)
+	return netip.AddrPortFrom(addr, uint16(port)), err == nil
 }
 
 // LayoutCommit says that bytes up to end were written by layout. It yields the new size, or -1.

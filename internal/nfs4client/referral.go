@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,14 +72,8 @@ func (c *Client) Refer(ctx context.Context, name string) error {
 
 // hostPort reads a host name, an address, or a universal address, which has a port.
 func hostPort(server string) string {
-	if parts := strings.Split(server, "."); len(parts) > 2 {
-		n := len(parts) - 2
-		ip, err := netip.ParseAddr(strings.Join(parts[:n], "."))
-		high, errHigh := strconv.ParseUint(parts[n], 10, 8)
-		low, errLow := strconv.ParseUint(parts[n+1], 10, 8)
-		if err == nil && errHigh == nil && errLow == nil {
-			return netip.AddrPortFrom(ip, uint16(high<<8|low)).String()
-		}
+	if a, ok := parseUniversal(server); ok {
+		return a.String()
 	}
 	return net.JoinHostPort(server, strconv.Itoa(nfs4.Port))
 }

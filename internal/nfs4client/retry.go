@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs4"
 )
 
@@ -23,12 +24,8 @@ type backoff struct{ last time.Duration }
 // pause waits, for longer each time. If ctx ends, its error also names the reason for waiting.
 func (b *backoff) pause(ctx context.Context, why error) error {
 	b.last = min(max(2*b.last, firstPause), lastPause)
-	timer := time.NewTimer(b.last)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
+	if nap.Sleep(ctx, b.last) {
 		return nil
-	case <-ctx.Done():
 	}
 	if why == nil {
 		return context.Cause(ctx)

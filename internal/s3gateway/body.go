@@ -26,37 +26,6 @@ const (
 	maxStall = time.Minute
 )
 
-// digests computes the ETag and the checksum of the bytes written to it.
-type digests struct {
-	md5       hash.Hash
-	algorithm string
-	extra     hash.Hash // nil without an algorithm
-}
-
-func newDigests(algorithm string) *digests {
-	d := &digests{md5: md5.New(), algorithm: algorithm}
-	if algorithm != "" {
-		d.extra = checksums[algorithm]()
-	}
-	return d
-}
-
-func (d *digests) Write(p []byte) (int, error) {
-	if d.extra != nil {
-		d.extra.Write(p)
-	}
-	return d.md5.Write(p)
-}
-
-func (d *digests) etag() string { return hex.EncodeToString(d.md5.Sum(nil)) }
-
-func (d *digests) checksum() checksum {
-	if d.extra == nil {
-		return checksum{}
-	}
-	return checksum{d.algorithm, base64Sum(d.extra)}
-}
-
 // body is a request's payload. Read it, write that to its digests, and then verify it.
 type body struct {
 	io.Reader

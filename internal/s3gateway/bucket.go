@@ -3,12 +3,15 @@ package s3gateway
 import (
 	"cmp"
 	"context"
+	"encoding/xml"
 	"errors"
-	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/terracefs/terrace/internal/door"
 	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nfs4"
 )
 
 // patience is how long one step of a call may wait for a recall, a volume or the grace period. It is
@@ -103,137 +106,57 @@ func (b *bucket) relabel(p path, change func(object, *labels) error) (o object, 
 	return o, err
 }
 
-// source is one version of an object, open for reading.
-type source struct {
-	object
-	labels labels
-	bucket *bucket
-	file   door.File // nil for a marker
+func (r *request) enter(name string) (*bucket, error) {
+	share, cred, err := r.user.Enter(name)
+	if elsewhere, ok := errors.AsType[*door.Elsewhere](err); ok {
+		return nil, r.gateway.misdirect(elsewhere)
+	} else if errors.Is(err, nfs4.ErrAccess) {
+		return nil, accessDenied.because("the share's clients do not include this address")
+	} else if err != nil {
+		return nil, errNoSuchBucket
+	}
+	return &bucket{
+		ctx: r.Context(), gateway: r.gateway, user: r.user, cred: cred, umask: r.account.Umask,
+		id: share.ID, name: share.Name, readOnly: share.ReadOnly,
+	}, nil
 }
 
-func (b *bucket) open(p path) (*source, error) {
-	s := &source{bucket: b}
-	err := b.withObject(p, func(ino *namespace.Inode) (err error) {
-		if ino.Type == namespace.Regular {
-			ctx, cancel := b.step()
-			defer cancel()
-			if s.file, ino, err = b.user.Open(ctx, ino.ID); err != nil {
-				return err
-			}
-		}
-		return b.view(func(v *namespace.View) error {
-			s.object = readObject(v, "", ino)
-			s.labels = s.readLabels(v)
-			return nil
-		})
+func (r *request) listBuckets() error {
+	type entry struct{ Name, CreationDate string }
+	page := struct {
+		XMLName           xml.Name `xml:"http://s3.amazonaws.com/doc/2006-03-01/ ListAllMyBucketsResult"`
+		Owner             *owner
+		Buckets           struct{ Bucket []entry }
+		ContinuationToken string `xml:",omitempty"`
+	}{Owner: ownerOf(r.account.Cred.UID)}
+	shares := slices.DeleteFunc(r.user.Shares(), func(s door.Share) bool {
+		return !strings.HasPrefix(s.Name, r.query.Get("prefix")) || s.Name <= r.query.Get("continuation-token")
 	})
+	slices.SortFunc(shares, func(a, b door.Share) int { return strings.Compare(a.Name, b.Name) })
+	limit, err := r.number("max-buckets", len(shares))
 	if err != nil {
-		s.close()
-		return nil, err
+		return err
 	}
-	return s, nil
-}
-
-func (s *source) close() {
-	if s.file != nil {
-		s.file.Close()
+	if limit > 0 && limit < len(shares) {
+		shares, page.ContinuationToken = shares[:limit], shares[limit-1].Name
 	}
-}
-
-// ReadAt looks at the file after each read, and fails rather than return bytes of another version.
-func (s *source) ReadAt(p []byte, offset int64) (int, error) {
-	ctx, cancel := s.bucket.step()
-	defer cancel()
-	n, err := s.file.ReadAt(ctx, p, offset)
-	if err != nil {
-		return 0, err
-	}
-	now, err := s.bucket.user.Stat(ctx, s.ID)
-	if err != nil {
-		return 0, err
-	}
-	if n < len(p) || !sameBytes(s.Inode, now) {
-		return 0, errChanged
-	}
-	return n, nil
-}
-
-// sameBytes is certain of a file that was sealed, since an intent is on record before any write. Of
-// one that was open, it can only tell that no write has shown yet.
-func sameBytes(was, now *namespace.Inode) bool {
-	if was.Intent == nil {
-		return now.SealedAt(was.Version) && now.Size == was.Size
-	}
-	return now.Size == was.Size && now.Mtime.Equal(was.Mtime) && now.Version <= was.Version+1
-}
-
-// draft is bytes that have no key yet.
-type draft struct {
-	door.Draft
-	size int64
-	// sources has the file that they were copied from, if any.
-	sources []namespace.Readership
-}
-
-// draftIO is a draft within one request.
-type draftIO struct {
-	bucket *bucket
-	*draft
-}
-
-func (d draftIO) Write(p []byte) (int, error) {
-	ctx, cancel := d.bucket.step()
-	defer cancel()
-	if err := d.WriteAt(ctx, p, d.size); err != nil {
-		return 0, err
-	}
-	d.size += int64(len(p))
-	return len(p), nil
-}
-
-func (d draftIO) ReadAt(p []byte, offset int64) (int, error) {
-	ctx, cancel := d.bucket.step()
-	defer cancel()
-	n, err := d.Draft.ReadAt(ctx, p, offset)
-	if err == nil && n < len(p) {
-		err = io.ErrUnexpectedEOF
-	}
-	return n, err
-}
-
-// draftOf stores all of a reader, which also goes to a hash. The key and the size choose the volume.
-func (b *bucket) draftOf(key string, from io.Reader, size int64, hash io.Writer) (*draft, error) {
-	begun, err := b.user.Draft(b.ctx, b.id, "/"+key, max(size, 0))
-	if err != nil {
-		return nil, err
-	}
-	d := &draft{Draft: begun}
-	if _, err := transfer(draftIO{b, d}, hash, from); err != nil {
-		d.Discard()
-		return nil, err
-	}
-	return d, nil
-}
-
-// publish gives a draft its key and its labels, in one transaction.
-func (b *bucket) publish(d *draft, n newObject) (made object, err error) {
-	finish := func(tx *namespace.Tx, fresh, old *namespace.Inode) error {
-		if err := n.mayReplace(&tx.View, b.cred, old); err != nil {
+	for _, share := range shares {
+		root, err := r.gateway.ns.Inode(share.ID.Root())
+		if err != nil {
 			return err
 		}
-		made = object{Inode: fresh, record: record{Of: fingerprint(fresh), ETag: n.etag, Checksum: n.checksum}}
-		err := made.label(tx, b.cred, n.labels)
-		n.restrict(fresh)
-		if old != nil { // as if it had been written in place: nobody gains or loses access
-			fresh.UID, fresh.GID, fresh.Mode = old.UID, old.GID, old.Mode&0o777
-		}
-		return err
+		page.Buckets.Bucket = append(page.Buckets.Bucket, entry{share.Name, xmlTime(root.Atime)})
 	}
-	err = b.inFolder(n.path.folders, func(dir namespace.ID) error {
-		ctx, cancel := b.step()
-		defer cancel()
-		_, err := d.Publish(ctx, namespace.Place{Dir: dir, Name: n.path.name}, namespace.Changes{Mode: new(0o666 &^ b.umask)}, finish)
-		return err
-	})
-	return made, err
+	return r.reply(page)
+}
+
+// headBucket names no region, so that a client keeps the one that it has.
+func (r *request) headBucket() error { return nil }
+
+func (r *request) createBucket() error { return bucketExists.because("the share exists") }
+
+func (r *request) getBucketLocation() error {
+	return r.reply(struct {
+		XMLName xml.Name `xml:"http://s3.amazonaws.com/doc/2006-03-01/ LocationConstraint"`
+	}{})
 }

@@ -1,9 +1,11 @@
 package s3gateway
 
 import (
+	"crypto/md5"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"hash"
 	"hash/crc32"
 	"net/http"
@@ -82,4 +84,35 @@ func (c checksum) xml() xmlChecksums {
 		return ""
 	}
 	return xmlChecksums{is("crc32"), is("crc32c"), is("crc64nvme"), is("sha1"), is("sha256")}
+}
+
+// digests computes the ETag and the checksum of the bytes written to it.
+type digests struct {
+	md5       hash.Hash
+	algorithm string
+	extra     hash.Hash // nil without an algorithm
+}
+
+func newDigests(algorithm string) *digests {
+	d := &digests{md5: md5.New(), algorithm: algorithm}
+	if algorithm != "" {
+		d.extra = checksums[algorithm]()
+	}
+	return d
+}
+
+func (d *digests) Write(p []byte) (int, error) {
+	if d.extra != nil {
+		d.extra.Write(p)
+	}
+	return d.md5.Write(p)
+}
+
+func (d *digests) etag() string { return hex.EncodeToString(d.md5.Sum(nil)) }
+
+func (d *digests) checksum() checksum {
+	if d.extra == nil {
+		return checksum{}
+	}
+	return checksum{d.algorithm, base64Sum(d.extra)}
 }

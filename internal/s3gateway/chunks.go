@@ -85,7 +85,7 @@ func (c *chunkReader) end() error {
 }
 
 func (c *chunkReader) verify() error {
-	if s := c.signer; s != nil && !s.verify(c.signature, algorithm+"-PAYLOAD", s.previous, hashOfNothing, hex.EncodeToString(c.sum.Sum(nil))) {
+	if s := c.signer; s != nil && !s.verify(c.signature, signingAlgorithm+"-PAYLOAD", s.previous, hashOfNothing, hex.EncodeToString(c.sum.Sum(nil))) {
 		return badSignature.because("the signature of a chunk of the body does not match")
 	}
 	return nil
@@ -118,7 +118,7 @@ func (c *chunkReader) verifyTrailer(signature string) error {
 	case c.trailerName == "":
 	case c.trailer == "":
 		return malformedTrailer.because("the trailer %s is missing", c.trailerName)
-	case s != nil && !s.verify(signature, algorithm+"-TRAILER", s.previous, hexSHA256(c.trailerName+":"+c.trailer+"\n")):
+	case s != nil && !s.verify(signature, signingAlgorithm+"-TRAILER", s.previous, hexSHA256(c.trailerName+":"+c.trailer+"\n")):
 		return badSignature.because("the signature of the trailer does not match")
 	}
 	return io.EOF

@@ -62,8 +62,8 @@ func (r *request) openSource(b *bucket, p path) (*source, error) {
 	return s, nil
 }
 
-// direct makes a source's labels those of its copy, which takes the request's where it says REPLACE.
-func (r *request) direct(l *labels, given labels) error {
+// applyDirectives makes a source's labels those of its copy, which takes the request's where it says REPLACE.
+func (r *request) applyDirectives(l *labels, given labels) error {
 	metadata, tags := r.Header.Get("X-Amz-Metadata-Directive"), r.Header.Get("X-Amz-Tagging-Directive")
 	if valid := []string{"", "COPY", "REPLACE"}; !slices.Contains(valid, metadata) || !slices.Contains(valid, tags) {
 		return invalidArgument.because("a directive must be COPY or REPLACE")
@@ -110,7 +110,7 @@ func (r *request) copyInPlace(n newObject) (object, error) {
 		if err := n.condition.check(&o); err != nil {
 			return err
 		}
-		return r.direct(l, n.labels)
+		return r.applyDirectives(l, n.labels)
 	})
 }
 
@@ -120,7 +120,7 @@ func (r *request) copyFrom(from *bucket, p path, n newObject, algorithm string) 
 		return object{}, err
 	}
 	defer s.close()
-	if err := r.direct(&s.labels, n.labels); err != nil {
+	if err := r.applyDirectives(&s.labels, n.labels); err != nil {
 		return object{}, err
 	}
 	n.labels = s.labels

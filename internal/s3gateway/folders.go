@@ -16,15 +16,15 @@ import (
 // a key goes with its last entry. Any other stays, and shows as a marker while it is empty. A folder
 // whose marker was PUT has a record, and always shows it.
 
-// signature is the create verifier of a folder that the gateway made with an owner and a mode. Unlike
+// folderVerifier is the create verifier of a folder that the gateway made with an owner and a mode. Unlike
 // a tag, that is stored with the folder's name, and is neither shown nor copied.
-func signature(uid, gid, mode uint32) uint64 {
+func folderVerifier(uid, gid, mode uint32) uint64 {
 	return xxh3.HashString(fmt.Sprintf("s3 %d:%d %o", uid, gid, mode))
 }
 
 // vacant reports whether a folder is empty and as the gateway made it, so that nothing is lost with it.
 func vacant(v *namespace.View, dir *namespace.Inode) bool {
-	return dir.Verifier != 0 && empty(v, dir) && len(v.Xattrs(dir.ID)) == 0 && dir.Verifier == signature(dir.UID, dir.GID, dir.Mode)
+	return dir.Verifier != 0 && empty(v, dir) && len(v.Xattrs(dir.ID)) == 0 && dir.Verifier == folderVerifier(dir.UID, dir.GID, dir.Mode)
 }
 
 // holdsSet reports whether a set that was deleted from a folder can be brought back, as long as the folder stays.
@@ -86,7 +86,7 @@ func (b *bucket) makeFolder(parent *namespace.Inode, name string) error {
 		gid = parent.GID
 	}
 	_, err := b.user.Create(ctx, namespace.Place{Dir: parent.ID, Name: name}, namespace.NewFile{
-		Type: namespace.Dir, Changes: namespace.Changes{Mode: &mode}, Verifier: signature(b.cred.UID, gid, mode|inherited),
+		Type: namespace.Dir, Changes: namespace.Changes{Mode: &mode}, Verifier: folderVerifier(b.cred.UID, gid, mode|inherited),
 	})
 	return err
 }

@@ -4,7 +4,6 @@ package s3gateway
 
 import (
 	"context"
-	"encoding/xml"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -17,7 +16,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/door"
 	"github.com/terracefs/terrace/internal/namespace"
-	"github.com/terracefs/terrace/internal/nfs4"
+	"github.com/terracefs/terrace/internal/nap"
 )
 
 // maxCalls bounds the buffers that one access key holds. Each has its own bound, so none stalls another.
@@ -64,17 +63,13 @@ func New(ns *namespace.Namespace, d door.Door, keys []Key, count func(op, status
 
 // Run discards abandoned uploads until ctx ends. Then it waits for the requests under way, and takes no more.
 func (g *Gateway) Run(ctx context.Context) error {
-	for {
-		select {
-		case now := <-time.After(abandonAfter / 100):
-			g.uploads.abandon(now.Add(-abandonAfter))
-		case <-ctx.Done():
-			g.serving.Lock()
-			defer g.serving.Unlock()
-			g.stopped = true
-			return nil
-		}
+	for nap.Sleep(ctx, abandonAfter/100) {
+		g.uploads.abandon(time.Now().Add(-abandonAfter))
 	}
+	g.serving.Lock()
+	defer g.serving.Unlock()
+	g.stopped = true
+	return nil
 }
 
 // request is one call, and what has been learnt of it so far.
@@ -194,59 +189,4 @@ func (r *request) scheme() string {
 		return "https://"
 	}
 	return "http://"
-}
-
-func (r *request) enter(name string) (*bucket, error) {
-	share, cred, err := r.user.Enter(name)
-	if elsewhere, ok := errors.AsType[*door.Elsewhere](err); ok {
-		return nil, r.gateway.misdirect(elsewhere)
-	} else if errors.Is(err, nfs4.ErrAccess) {
-		return nil, accessDenied.because("the share's clients do not include this address")
-	} else if err != nil {
-		return nil, errNoSuchBucket
-	}
-	return &bucket{
-		ctx: r.Context(), gateway: r.gateway, user: r.user, cred: cred, umask: r.account.Umask,
-		id: share.ID, name: share.Name, readOnly: share.ReadOnly,
-	}, nil
-}
-
-func (r *request) listBuckets() error {
-	type entry struct{ Name, CreationDate string }
-	page := struct {
-		XMLName           xml.Name `xml:"http://s3.amazonaws.com/doc/2006-03-01/ ListAllMyBucketsResult"`
-		Owner             *owner
-		Buckets           struct{ Bucket []entry }
-		ContinuationToken string `xml:",omitempty"`
-	}{Owner: ownerOf(r.account.Cred.UID)}
-	shares := slices.DeleteFunc(r.user.Shares(), func(s door.Share) bool {
-		return !strings.HasPrefix(s.Name, r.query.Get("prefix")) || s.Name <= r.query.Get("continuation-token")
-	})
-	slices.SortFunc(shares, func(a, b door.Share) int { return strings.Compare(a.Name, b.Name) })
-	limit, err := r.number("max-buckets", len(shares))
-	if err != nil {
-		return err
-	}
-	if limit > 0 && limit < len(shares) {
-		shares, page.ContinuationToken = shares[:limit], shares[limit-1].Name
-	}
-	for _, share := range shares {
-		root, err := r.gateway.ns.Inode(share.ID.Root())
-		if err != nil {
-			return err
-		}
-		page.Buckets.Bucket = append(page.Buckets.Bucket, entry{share.Name, xmlTime(root.Atime)})
-	}
-	return r.reply(page)
-}
-
-// headBucket names no region, so that a client keeps the one that it has.
-func (r *request) headBucket() error { return nil }
-
-func (r *request) createBucket() error { return bucketExists.because("the share exists") }
-
-func (r *request) getBucketLocation() error {
-	return r.reply(struct {
-		XMLName xml.Name `xml:"http://s3.amazonaws.com/doc/2006-03-01/ LocationConstraint"`
-	}{})
 }

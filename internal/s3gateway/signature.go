@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	algorithm = "AWS4-HMAC-SHA256"
-	amzTime   = "20060102T150405Z"
+	signingAlgorithm = "AWS4-HMAC-SHA256"
+	amzTime          = "20060102T150405Z"
 	// maxSkew and maxExpiry are S3's own.
 	maxSkew   = 15 * time.Minute
 	maxExpiry = 7 * 24 * time.Hour
@@ -92,7 +92,7 @@ func (r *request) authenticate() error {
 		return err
 	}
 	r.signer = signer{key: a.signingKey(scope), date: c.date, scope: scope}
-	if !r.signer.verify(c.signature, algorithm, hexSHA256(canonical)) {
+	if !r.signer.verify(c.signature, signingAlgorithm, hexSHA256(canonical)) {
 		return badSignature.because("the signature does not match; check the secret key")
 	}
 	r.account, r.payloadHash = a, c.payload
@@ -128,12 +128,12 @@ func readClaim(h http.Header, query url.Values) (claim, error) {
 	switch {
 	case header != "" && presigned:
 		return claim{}, invalidArgument.because("sign the headers or the URL, not both")
-	case strings.HasPrefix(header, algorithm+" "):
+	case strings.HasPrefix(header, signingAlgorithm+" "):
 		return headerClaim(h)
-	case query.Get("X-Amz-Algorithm") == algorithm:
+	case query.Get("X-Amz-Algorithm") == signingAlgorithm:
 		return queryClaim(h, query)
 	case header != "" || presigned || query.Has("AWSAccessKeyId"):
-		return claim{}, invalidRequest.because("The authorization mechanism you have provided is not supported. Please use %s.", algorithm)
+		return claim{}, invalidRequest.because("The authorization mechanism you have provided is not supported. Please use %s.", signingAlgorithm)
 	}
 	return claim{}, accessDenied.because("the request is not signed")
 }
@@ -145,7 +145,7 @@ func headerClaim(h http.Header) (claim, error) {
 			c.date = at.Format(amzTime)
 		}
 	}
-	for field := range strings.SplitSeq(strings.TrimPrefix(h.Get("Authorization"), algorithm), ",") {
+	for field := range strings.SplitSeq(strings.TrimPrefix(h.Get("Authorization"), signingAlgorithm), ",") {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(field), "="); name {
 		case "Credential":
 			c.credential = value

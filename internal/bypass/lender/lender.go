@@ -16,6 +16,7 @@ import (
 
 	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/job"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/tiers"
 )
 
@@ -58,10 +59,8 @@ func Run(ctx context.Context, opts Options) error {
 				}
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !nap.Sleep(ctx, pause) {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }
@@ -97,10 +96,7 @@ func (d *desk) serve(ctx context.Context) {
 	for room := make(chan struct{}, maxCallers); ctx.Err() == nil; {
 		conn, err := d.listener.AcceptUnix()
 		if err != nil { // closed, or out of descriptors, which passes
-			select {
-			case <-ctx.Done():
-			case <-time.After(firstPause):
-			}
+			nap.Sleep(ctx, firstPause)
 			continue
 		}
 		room <- struct{}{}

@@ -16,7 +16,7 @@ const detourTime = 10 * time.Minute
 
 // mayExpose reports whether a layout for an actor could name an adopted copy. A source cannot be fenced, and
 // all users of a host share its layouts, so the file must be one that anyone may read.
-func (m *Manager) mayExpose(ino *namespace.Inode, s source, who Actor) (may bool) {
+func (m *Manager) mayExpose(ino *namespace.Inode, s liveCopy, who Actor) (may bool) {
 	const otherRead = 0o004
 	if s.volume.export == nil || ino.Mode&otherRead == 0 || ino.Size == 0 || who.Client == nil {
 		return false
@@ -26,7 +26,7 @@ func (m *Manager) mayExpose(ino *namespace.Inode, s source, who Actor) (may bool
 }
 
 // expose is vouch for an adopted copy. It asks the source each time, since it will not see the reads.
-func (m *Manager) expose(ino *namespace.Inode, s *source) error {
+func (m *Manager) expose(ino *namespace.Inode, s *liveCopy) error {
 	err := m.call(s.volume, func(ctx context.Context) (err error) {
 		s.Handle, err = s.volume.export.Expose(ctx, object(s.Copy))
 		return err

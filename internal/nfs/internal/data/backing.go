@@ -59,6 +59,21 @@ func (m *Manager) placementOf(ino *namespace.Inode, host string) (placement, err
 	})
 }
 
+// placementAt is placementOf for a file that has yet to be given a name. It returns the folder too.
+func (m *Manager) placementAt(at namespace.Place, host string) (p placement, dir *namespace.Inode, err error) {
+	p = placement{share: at.Dir.Share(), host: host}
+	err = m.ns.View(p.share, func(v *namespace.View) (err error) {
+		if dir, err = v.Inode(at.Dir); err == nil {
+			p.paths, err = v.Paths(dir)
+		}
+		return err
+	})
+	for i := range p.paths {
+		p.paths[i] += "/" + at.Name
+	}
+	return p, dir, err
+}
+
 // place chooses a volume. It takes one that is paused or draining only if the Placer has no other.
 func (m *Manager) place(p placement) (*volume, error) {
 	v, err := m.askPlacer(p)
@@ -100,7 +115,7 @@ func (m *Manager) askPlacer(p placement) (*volume, error) {
 
 // backing is an empty object from a pool.
 type backing struct {
-	source
+	liveCopy
 	pool *pool
 }
 
@@ -128,7 +143,7 @@ func (m *Manager) takeBacking(p placement) (backing, error) {
 			if v.direct != nil {
 				c.Owner = b.Owner
 			}
-			return backing{source{c, v}, pool}, nil
+			return backing{liveCopy{c, v}, pool}, nil
 		}
 		if slow { // which is no reason to put the file on another host for good
 			return backing{}, err
@@ -144,19 +159,9 @@ func (m *Manager) takeBacking(p placement) (backing, error) {
 func (m *Manager) Create(who Actor, at namespace.Place, spec namespace.NewFile, forWriting bool) (*namespace.Inode, namespace.FolderChange, error) {
 	var b backing
 	if forWriting {
-		p := placement{share: at.Dir.Share(), host: who.Host}
-		err := m.ns.View(p.share, func(v *namespace.View) error {
-			dir, err := v.Inode(at.Dir)
-			if err == nil {
-				p.paths, err = v.Paths(dir)
-			}
-			return err
-		})
+		p, _, err := m.placementAt(at, who.Host)
 		if err != nil {
 			return nil, namespace.FolderChange{}, err
-		}
-		for i := range p.paths {
-			p.paths[i] += "/" + at.Name
 		}
 		if b, err = m.takeBacking(p); err == nil {
 			spec.Backing, spec.Writer, spec.Proxied = &b.Copy, m.homeID(who.Host), b.volume.proxies(who)

@@ -53,7 +53,7 @@ func (m *Manager) shedLent(f *file, changes namespace.Changes) error {
 	case !m.hasPlace(f, ino, Actor{Host: v.Spec.Host}): // a tainted file could be neither written nor sealed
 		return fmt.Errorf("no room to copy a file that was lent for writing: %w", tiers.ErrFull)
 	case ino.Intent == nil:
-		if err = m.openCopy(f, ino, source{ino.Copies[i], v}, Actor{}); err == nil {
+		if err = m.openCopy(f, ino, liveCopy{ino.Copies[i], v}, Actor{}); err == nil {
 			ino, err = m.ns.Inode(f.id)
 		}
 	}

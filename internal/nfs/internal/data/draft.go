@@ -28,7 +28,7 @@ type Draft struct {
 	over bool
 
 	mu       sync.Mutex // guards the fields below
-	backing  source     // none until the first write
+	backing  liveCopy   // none until the first write
 	size     int64
 	verifier *tiers.Verifier // of the writes that are not yet durable, if there are any
 	calls    int             // that have been witnessed
@@ -41,26 +41,26 @@ func (m *Manager) Draft(who Actor, share namespace.ShareID, path string, size in
 }
 
 // extend makes the draft at least end bytes long, if the quota allows.
-func (d *Draft) extend(end int64) (source, error) {
+func (d *Draft) extend(end int64) (liveCopy, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.fault != nil {
-		return source{}, d.fault
+		return liveCopy{}, d.fault
 	}
 	if d.backing.volume == nil {
 		b, err := d.m.takeBacking(d.place)
 		if err != nil {
-			return source{}, err
+			return liveCopy{}, err
 		}
-		d.backing = b.source
+		d.backing = b.liveCopy
 	}
 	if _, err := d.m.reach(d.backing.Copy); err != nil {
-		return source{}, err
+		return liveCopy{}, err
 	}
 	if more := end - d.size; more > 0 {
 		if d.count(more) > d.m.allowance(d.place.share.Root(), d.backing.Volume) {
 			d.count(-more)
-			return source{}, fmt.Errorf("volume %s: %w", d.backing.volume.Spec.Name, ErrQuota)
+			return liveCopy{}, fmt.Errorf("volume %s: %w", d.backing.volume.Spec.Name, ErrQuota)
 		}
 		d.size = end
 	}

@@ -108,7 +108,7 @@ func (m *Manager) shutOut(f *file, ino *namespace.Inode) error {
 		return nil
 	}
 	v, err := m.reach(ino.Copies[0])
-	s := source{ino.Copies[0], v}
+	s := liveCopy{ino.Copies[0], v}
 	if s.Owner = 0; err == nil {
 		_, err = m.reown(ino, &s)
 	}
@@ -123,7 +123,7 @@ func (m *Manager) shutOut(f *file, ino *namespace.Inode) error {
 
 // reown makes sure that a copy's object has the owner on record, or a fresh one, and returns its
 // size. After a crash half way, clients are refused and say so, which brings the file back here.
-func (m *Manager) reown(ino *namespace.Inode, s *source) (int64, error) {
+func (m *Manager) reown(ino *namespace.Inode, s *liveCopy) (int64, error) {
 	info, err := m.own(s.volume, &s.Copy)
 	if err != nil {
 		return 0, err

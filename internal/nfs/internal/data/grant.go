@@ -38,7 +38,7 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 		if len(ino.Copies) == 0 {
 			return ErrNoLayoutNow
 		}
-		sources, err := m.sources(ino.Copies, who)
+		sources, err := m.liveCopies(ino.Copies, who)
 		if errors.Is(err, ErrLost) {
 			// READ must report it: Linux takes a failed LAYOUTGET, as it resends an O_DIRECT read, for the file's end.
 			return ErrNoLayoutNow
@@ -75,7 +75,7 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 
 // nameable returns the copies that a layout could name. An adopted one costs a call to its source, so it is
 // no mere fallback: it is named only if it is the first.
-func (m *Manager) nameable(ino *namespace.Inode, sources []source, who Actor) (named []source) {
+func (m *Manager) nameable(ino *namespace.Inode, sources []liveCopy, who Actor) (named []liveCopy) {
 	for _, s := range sources {
 		if !s.Packed() && s.volume.openTo(who) || len(named) == 0 && m.mayExpose(ino, s, who) {
 			named = append(named, s)
@@ -108,7 +108,7 @@ func (m *Manager) routeFailures(copies []namespace.Copy) (sum int) {
 }
 
 // vouch checks a copy whose owner is unknown, or that a client has had trouble with.
-func (m *Manager) vouch(f *file, ino *namespace.Inode, s *source) error {
+func (m *Manager) vouch(f *file, ino *namespace.Inode, s *liveCopy) error {
 	if s.Adopted() {
 		return m.expose(ino, s)
 	}
@@ -169,7 +169,7 @@ func (m *Manager) GrantWrite(who Actor, id namespace.ID, speculative bool, regis
 // prepare readies an open file's object for a client, and records that client as its holder.
 func (m *Manager) prepare(t *target, who Actor) error {
 	ino := t.ino
-	if err := m.vouch(t.file, ino, &t.source); err != nil {
+	if err := m.vouch(t.file, ino, &t.liveCopy); err != nil {
 		return err
 	}
 	who.Client.WroteDirect.Store(true)

@@ -21,7 +21,7 @@ func (m *Manager) Seek(who Actor, id namespace.ID, offset int64, hole bool) (fou
 	if found = offset; hole {
 		found = ino.Size
 	}
-	sources, _ := m.sources(ino.Copies, who)
+	sources, _ := m.liveCopies(ino.Copies, who)
 	for _, s := range sources {
 		sparse, ok := s.volume.Volume.(tiers.Sparse)
 		if !ok || s.Packed() {
@@ -105,7 +105,7 @@ func (m *Manager) zero(t target, from, to int64) error {
 	buf := xdr.GetBuffer(1 << 20)
 	defer xdr.PutBuffer(buf)
 	for from < to {
-		n, err := m.readAt(t.source, buf[:min(int64(len(buf)), to-from)], from, 0)
+		n, err := m.readAt(t.liveCopy, buf[:min(int64(len(buf)), to-from)], from, 0)
 		if err != nil || n == 0 {
 			return err
 		}

@@ -41,7 +41,7 @@ func (m *Manager) countWritten(who Actor, n int64) {
 }
 
 func (m *Manager) readSealed(who Actor, ino *namespace.Inode, p []byte, offset int64) error {
-	sources, err := m.sources(ino.Copies, who)
+	sources, err := m.liveCopies(ino.Copies, who)
 	for _, s := range sources {
 		n, fault := m.readAt(s, p, offset, ino.Size)
 		switch {
@@ -56,7 +56,7 @@ func (m *Manager) readSealed(who Actor, ino *namespace.Inode, p []byte, offset i
 	return err
 }
 
-func (m *Manager) readAt(s source, p []byte, offset, size int64) (n int, err error) {
+func (m *Manager) readAt(s liveCopy, p []byte, offset, size int64) (n int, err error) {
 	if s.Packed() {
 		return m.readPacked(s, p, offset)
 	}
@@ -71,7 +71,7 @@ func (m *Manager) readAt(s source, p []byte, offset, size int64) (n int, err err
 func (m *Manager) readOpen(ino *namespace.Inode, p []byte, offset int64) (n int, eof bool, err error) {
 	v, err := m.reach(ino.Copies[0])
 	if err == nil {
-		n, err = m.readAt(source{ino.Copies[0], v}, p, offset, ino.Size)
+		n, err = m.readAt(liveCopy{ino.Copies[0], v}, p, offset, ino.Size)
 	}
 	if gone(err) {
 		if now, _ := m.ns.Inode(ino.ID); now == nil || now.Copy(ino.Copies[0].Object) == nil {
@@ -199,4 +199,14 @@ func (m *Manager) Commit(id namespace.ID) (verifier Verifier, err error) {
 		return err
 	})
 	return verifier, err
+}
+
+func (m *Manager) fetcher(v *volume, obj tiers.Object) fetchFunc {
+	return func(p []byte, offset int64) (n int, err error) {
+		err = m.call(v, func(ctx context.Context) error {
+			n, err = tiers.ReadAt(ctx, v.Volume, obj, p, offset)
+			return err
+		})
+		return n, err
+	}
 }

@@ -75,7 +75,7 @@ func (m *Manager) runMove(f *file, mv *move, to *volume) error {
 	if err != nil {
 		return err
 	}
-	r := &replica{m: m, from: from, to: source{namespace.Copy{Volume: to.id, Object: objects[0]}, to}, progress: func(n int64) error {
+	r := &replica{m: m, from: from, to: liveCopy{namespace.Copy{Volume: to.id, Object: objects[0]}, to}, progress: func(n int64) error {
 		mv.copied(n)
 		_, err := mv.current(m, f)
 		return err
@@ -104,7 +104,7 @@ func (m *Manager) runMove(f *file, mv *move, to *volume) error {
 // takeOver returns a file's object once only the mds can change it: the layouts are back, and a
 // write that was dropped in flight would be refused. A layout that has to be fenced taints the
 // file, which is then relocated instead.
-func (m *Manager) takeOver(f *file, mv *move) (from source, err error) {
+func (m *Manager) takeOver(f *file, mv *move) (from liveCopy, err error) {
 	err = later.Retry(m.ctx, func() error {
 		f.gate.Lock() // a grant that began before the move finishes first
 		defer f.gate.Unlock()
@@ -129,10 +129,10 @@ func (m *Manager) takeOver(f *file, mv *move) (from source, err error) {
 		return from, err
 	}
 	v, err := m.reach(ino.Copies[0])
-	return source{ino.Copies[0], v}, err
+	return liveCopy{ino.Copies[0], v}, err
 }
 
-func (m *Manager) createEmpty(s *source) error {
+func (m *Manager) createEmpty(s *liveCopy) error {
 	owner := m.opts.Owners.Fresh(0)
 	return m.call(s.volume, func(ctx context.Context) error {
 		obj, err := s.volume.writable.Create(ctx, s.Object, owner)

@@ -15,7 +15,7 @@ import (
 type target struct {
 	*file
 	ino *namespace.Inode
-	source
+	liveCopy
 	room int64 // the space that the change at hand needs, if that is known
 }
 
@@ -83,7 +83,7 @@ func (m *Manager) ifOpen(f *file, w writing, fn func(target) error) (bool, error
 			return true, err
 		}
 	}
-	return true, fn(target{file: f, ino: ino, source: source{ino.Copies[0], v}})
+	return true, fn(target{file: f, ino: ino, liveCopy: liveCopy{ino.Copies[0], v}})
 }
 
 // recallOthers asks back the layouts that name an object which is not a copy of the file.
@@ -105,12 +105,12 @@ func (m *Manager) open(f *file, w writing) error {
 	if len(ino.Copies) == 0 || stored.Hollow(ino) {
 		return m.openEmpty(f, ino, w.Actor)
 	}
-	sources, err := m.sources(ino.Copies, w.Actor)
+	sources, err := m.liveCopies(ino.Copies, w.Actor)
 	if err != nil {
 		return err
 	}
-	sources = slices.DeleteFunc(sources, func(s source) bool { return s.volume.writable == nil || s.Packed() })
-	i := slices.IndexFunc(sources, func(s source) bool { return !s.volume.Health().Closed() })
+	sources = slices.DeleteFunc(sources, func(s liveCopy) bool { return s.volume.writable == nil || s.Packed() })
+	i := slices.IndexFunc(sources, func(s liveCopy) bool { return !s.volume.Health().Closed() })
 	switch {
 	case i >= 0:
 		return m.openCopy(f, ino, sources[i], w.Actor)
@@ -158,7 +158,7 @@ func (m *Manager) openEmpty(f *file, ino *namespace.Inode, who Actor) error {
 
 // openCopy stamps the object before it records the intent: after a crash in between, the file is
 // simply still sealed.
-func (m *Manager) openCopy(f *file, ino *namespace.Inode, s source, who Actor) error {
+func (m *Manager) openCopy(f *file, ino *namespace.Inode, s liveCopy, who Actor) error {
 	info, err := m.stat(s.volume, s.Copy)
 	if errors.Is(err, tiers.ErrNotFound) || err == nil && info.Size != ino.Size {
 		return m.markDamaged(ino, s)
@@ -192,7 +192,7 @@ func (m *Manager) track(f *file, who Actor) {
 
 // markDamaged records that a sealed file's copy is missing or has the wrong size. It returns
 // errRaced, so that the caller starts again without that copy.
-func (m *Manager) markDamaged(was *namespace.Inode, s source) error {
+func (m *Manager) markDamaged(was *namespace.Inode, s liveCopy) error {
 	_, err := m.changeSealed(was, func(tx *namespace.Tx, ino *namespace.Inode) error {
 		if !ino.MarkDamaged(s.Object, tx.Now) { // it was moved away and then deleted, or is marked already
 			return errRaced

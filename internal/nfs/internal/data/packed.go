@@ -1,14 +1,12 @@
 package data
 
 import (
-	"context"
-
 	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // readPacked reads a member of a pack. In S3, neighbours that are read together share requests.
-func (m *Manager) readPacked(s source, p []byte, offset int64) (int, error) {
+func (m *Manager) readPacked(s liveCopy, p []byte, offset int64) (int, error) {
 	member := m.fetcher(s.volume, object(s.Copy))
 	if s.volume.writable != nil {
 		return member(p, offset)
@@ -20,16 +18,6 @@ func (m *Manager) readPacked(s source, p []byte, offset int64) (int, error) {
 		}
 	}
 	return m.ahead.read(s.Object, s.Length, member, p, offset)
-}
-
-func (m *Manager) fetcher(v *volume, obj tiers.Object) fetchFunc {
-	return func(p []byte, offset int64) (n int, err error) {
-		err = m.call(v, func(ctx context.Context) error {
-			n, err = tiers.ReadAt(ctx, v.Volume, obj, p, offset)
-			return err
-		})
-		return n, err
-	}
 }
 
 // packSize returns zero if it cannot tell, as when the pack has just become garbage.

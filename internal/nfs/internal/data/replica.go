@@ -26,7 +26,7 @@ var zeros [chunkSize]byte
 // replica is a new object that is brought, pass by pass, to hold what a changing one does.
 type replica struct {
 	m        *Manager
-	from, to source
+	from, to liveCopy
 	// progress is told of each chunk, and may end the work.
 	progress func(n int64) error
 

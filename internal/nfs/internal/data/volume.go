@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs/internal/later"
-	adopted "github.com/terracefs/terrace/internal/source"
+	"github.com/terracefs/terrace/internal/source"
 	"github.com/terracefs/terrace/internal/stored"
 	"github.com/terracefs/terrace/internal/tiers"
 )
@@ -57,7 +57,7 @@ func (m *Manager) volume(id namespace.VolumeID) *volume {
 	v.direct, _ = member.Volume.(tiers.Direct)
 	v.export, _ = member.Volume.(stored.Export)
 	if v.detours = make(map[uint64]time.Time); v.writable == nil {
-		_, isTree := member.Volume.(adopted.Tree)
+		_, isTree := member.Volume.(source.Tree)
 		v.slow = !isTree
 	}
 	_, v.local = member.Volume.(tiers.Sparse)
@@ -160,10 +160,7 @@ func (m *Manager) volumeChanged(member *tiers.Member) {
 			m.recallFrom(v) // which layouts name the failed address is not on record
 		}
 	}
-	select {
-	case m.sweep <- struct{}{}:
-	default:
-	}
+	nap.Wake(m.sweep)
 }
 
 func (m *Manager) recallFrom(v *volume) {
@@ -172,94 +169,6 @@ func (m *Manager) recallFrom(v *volume) {
 		m.note(func() { f.troubled().abandoned = true })
 		m.release(f)
 	}
-}
-
-// home returns a volume on a host, the fastest that is not lost if there is one, or nil.
-func (m *Manager) home(host string) *tiers.Member {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if all := m.opts.Volumes.All(); len(all) != len(m.homesOf) || len(all) > 0 && &all[0] != &m.homesOf[0] {
-		m.homes, m.homesOf = make(map[string]*tiers.Member), all
-		for _, member := range all {
-			best := m.homes[member.Spec.Host]
-			if member.Spec.Host != "" && member.Spec.Source == "" && (best == nil || best.Health().Lost || !member.Health().Lost && member.Spec.Tier.Rank() < best.Spec.Tier.Rank()) {
-				m.homes[member.Spec.Host] = member
-			}
-		}
-	}
-	return m.homes[host]
-}
-
-func (m *Manager) homeID(host string) namespace.VolumeID {
-	if home := m.home(host); home != nil {
-		return namespace.VolumeID(home.ID)
-	}
-	return 0
-}
-
-// HasDirect reports whether a host has a volume that layouts can name.
-func (m *Manager) HasDirect(host string) bool {
-	v := m.volume(m.homeID(host))
-	return v != nil && v.direct != nil
-}
-
-// source is a copy that can be used now.
-type source struct {
-	namespace.Copy
-	volume *volume
-}
-
-// sources returns the copies that can be used now, nearest to the actor first. If there is none,
-// the error says whether to wait.
-func (m *Manager) sources(copies []namespace.Copy, who Actor) ([]source, error) {
-	var found []source
-	why := ErrLost
-	for _, c := range copies {
-		switch v, err := m.reach(c); {
-		case err == nil:
-			found = append(found, source{c, v})
-		case later.Is(err):
-			why = err
-		}
-	}
-	if len(found) == 0 {
-		return nil, why
-	}
-	home := m.home(who.Host)
-	slices.SortFunc(found, func(a, b source) int {
-		return cmp.Or(
-			cmp.Compare(distance(home, a.volume), distance(home, b.volume)),
-			cmp.Compare(a.volume.Spec.Tier.Rank(), b.volume.Spec.Tier.Rank()),
-			cmp.Compare(who.tieBreak(a.Object), who.tieBreak(b.Object)),
-		)
-	})
-	return found, nil
-}
-
-// distance ranks a volume as seen from a client's own: same host, rack, site, or none of those.
-func distance(home *tiers.Member, v *volume) int {
-	same := func(label string) bool {
-		return home.Spec.Labels[label] != "" && home.Spec.Labels[label] == v.Spec.Labels[label]
-	}
-	switch {
-	case home == nil || v.writable == nil:
-		return 3
-	case home.Spec.Host == v.Spec.Host:
-		return 0
-	case same("rack") && home.Spec.Labels["site"] == v.Spec.Labels["site"]:
-		return 1
-	case same("site"):
-		return 2
-	}
-	return 3
-}
-
-// tieBreak orders equal copies differently for each client, since Linux always reads the first.
-func (a Actor) tieBreak(object uint64) uint64 {
-	if a.Client != nil {
-		object ^= a.Client.ID * 0x9e3779b97f4a7c15
-	}
-	return (object ^ object>>31) * 0xbf58476d1ce4e5b9
 }
 
 // Endpoint returns where clients reach a volume.
@@ -274,35 +183,4 @@ func (m *Manager) Endpoint(id namespace.VolumeID) (tiers.Endpoint, bool) {
 		endpoint = v.export.Endpoint()
 	}
 	return endpoint, len(endpoint.Addresses) > 0
-}
-
-// Space adds up the volumes that files are written to. One that is down has nothing free.
-func (m *Manager) Space() (sum tiers.Space, err error) {
-	for _, member := range m.opts.Volumes.All() {
-		h := member.Health()
-		if _, writable := member.Volume.(tiers.Writable); !writable || h.Lost {
-			continue
-		}
-		if capacity := member.Spec.Capacity; capacity > 0 {
-			used, err := m.usage(namespace.VolumeID(member.ID))
-			if err != nil {
-				return sum, err
-			}
-			h.Space = tiers.Space{Total: min(h.Space.Total, capacity), Free: min(h.Space.Free, max(capacity-used.Bytes-used.Slack-member.Others().Bytes, 0))}
-		}
-		if sum.Total += h.Space.Total; h.Up {
-			sum.Free += h.Space.Free
-		}
-	}
-	return sum, nil
-}
-
-func (m *Manager) usage(id namespace.VolumeID) (sum namespace.Usage, err error) {
-	for _, share := range m.opts.Shares {
-		err = errors.Join(err, m.ns.View(share, func(v *namespace.View) error {
-			sum = sum.Plus(v.Usage(id))
-			return nil
-		}))
-	}
-	return sum, err
 }

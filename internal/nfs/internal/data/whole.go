@@ -83,18 +83,10 @@ func (m *Manager) SealedVerifier() Verifier { return m.verifier(0, 0) }
 // placeWhole returns nil unless the file may be created, and belongs on a folder. On an export it
 // stays loose, so that layouts can name it.
 func (m *Manager) placeWhole(who Actor, w Whole) (*volume, tiers.PackFile) {
-	p := placement{share: w.Dir.Share(), host: who.Host}
-	var dir *namespace.Inode
-	err := m.ns.View(p.share, func(v *namespace.View) (err error) {
-		if dir, err = v.Inode(w.Dir); err == nil {
-			p.paths, err = v.Paths(dir)
-		}
-		return err
-	})
+	p, dir, err := m.placementAt(w.Place, who.Host)
 	if err != nil || len(p.paths) != 1 || !who.Cred.May(dir, namespace.Write) {
 		return nil, tiers.PackFile{}
 	}
-	p.paths[0] += "/" + w.Name
 	v, err := m.place(p)
 	if err != nil || v.direct != nil || !v.Health().Up || v.Health().Closed() {
 		return nil, tiers.PackFile{}

@@ -22,6 +22,13 @@ type Error struct {
 
 func (e *Error) Error() string { return "not yet: " + e.Why }
 
+// Again is the error for a condition that has passed already, so that the next try need not wait.
+func Again(why string) error {
+	ready := make(chan struct{})
+	close(ready)
+	return &Error{Why: why, Ready: ready}
+}
+
 // Is reports whether err says "not yet".
 func Is(err error) bool {
 	_, ok := errors.AsType[*Error](err)

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/rpc"
 )
@@ -118,7 +119,7 @@ func (t *Table) DestroyClient(id uint64, origin string) error {
 	}
 	t.expire(c, "")
 	t.mu.Unlock()
-	t.pause(t.opts.Lease, c.gone)
+	nap.Until(t.ctx, t.opts.Lease, c.gone)
 	return nil
 }
 

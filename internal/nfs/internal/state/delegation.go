@@ -194,3 +194,23 @@ func (t *Table) beginChange(c *Client, id namespace.ID, unlinks int) (done func(
 		t.tidy(f, false)
 	}, nil
 }
+
+// RecallWriteDelegation asks back a file's write delegation, which brings its holder's opens to
+// light. It returns a later.Error while that is out.
+func (t *Table) RecallWriteDelegation(id namespace.ID) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if f := t.files[id]; f != nil {
+		return t.recallDelegations(f, nil, false)
+	}
+	return nil
+}
+
+// RecallDelegations asks back all of a file's delegations, and does not wait for them.
+func (t *Table) RecallDelegations(id namespace.ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if f := t.files[id]; f != nil {
+		_ = t.recallDelegations(f, nil, true)
+	}
+}

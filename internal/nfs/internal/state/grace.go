@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs/internal/later"
 	"github.com/terracefs/terrace/internal/nfs4"
 )
@@ -131,10 +132,7 @@ func (t *Table) ReclaimComplete(c *Client) error {
 	defer t.mu.Unlock()
 	c.reclaimed = true
 	delete(t.grace.awaited, c.Owner)
-	select {
-	case t.grace.poke <- struct{}{}:
-	default:
-	}
+	nap.Wake(t.grace.poke)
 	return nil
 }
 

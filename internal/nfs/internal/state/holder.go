@@ -51,9 +51,7 @@ func (t *Table) AskHolder(ctx context.Context, asker *Client, id namespace.ID) (
 	case !d.times:
 		return nil, nil
 	case err == nil: // it came back meanwhile, after the caller had read the file
-		done := make(chan struct{})
-		close(done)
-		return nil, &later.Error{Why: "a client has just returned the file's times", Ready: done}
+		return nil, later.Again("a client has just returned the file's times")
 	}
 	return nil, err
 }

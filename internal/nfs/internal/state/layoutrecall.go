@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/xdr"
 )
@@ -79,32 +80,12 @@ func (t *Table) HasWriteLayout(id namespace.ID) bool {
 	return f != nil && slices.ContainsFunc(f.layouts, func(l *layout) bool { return l.Write })
 }
 
-// RecallWriteDelegation asks back a file's write delegation, which brings its holder's opens to
-// light. It returns a later.Error while that is out.
-func (t *Table) RecallWriteDelegation(id namespace.ID) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if f := t.files[id]; f != nil {
-		return t.recallDelegations(f, nil, false)
-	}
-	return nil
-}
-
-// RecallDelegations asks back all of a file's delegations, and does not wait for them.
-func (t *Table) RecallDelegations(id namespace.ID) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if f := t.files[id]; f != nil {
-		_ = t.recallDelegations(f, nil, true)
-	}
-}
-
 func (t *Table) recallLayout(l *layout) error {
 	heard := true // whether the client has seen the stateid's current sequence number
 	leavesBy := l.leavesBy
 	send := func(ctx context.Context) error {
 		if left := time.Until(leavesBy); left > 0 {
-			t.pause(left, l.returned)
+			nap.Until(t.ctx, left, l.returned)
 			return errHeldBack
 		}
 		t.mu.Lock()

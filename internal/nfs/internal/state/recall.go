@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs/internal/later"
 	"github.com/terracefs/terrace/internal/nfs4"
 )
@@ -72,6 +73,6 @@ func (t *Table) pester(c *Client, returned <-chan struct{}, send func(context.Co
 		} else if err == nil {
 			heard, wait = true, lastResend
 		}
-		t.pause(min(wait, time.Until(deadline)), returned)
+		nap.Until(t.ctx, min(wait, time.Until(deadline)), returned)
 	}
 }

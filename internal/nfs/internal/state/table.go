@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/terracefs/terrace/internal/namespace"
+	"github.com/terracefs/terrace/internal/nap"
 	"github.com/terracefs/terrace/internal/nfs4"
 )
 
@@ -114,18 +115,6 @@ func (t *Table) spawn(task func()) {
 	}
 }
 
-// pause waits for a while, or for done. It returns false if the server is stopping.
-func (t *Table) pause(d time.Duration, done <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-done:
-	case <-t.ctx.Done():
-	}
-	return t.ctx.Err() == nil
-}
-
 // persist repeats a durable step until it works. It returns false if the server stopped first.
 func (t *Table) persist(what string, step func() error) bool {
 	for {
@@ -136,7 +125,7 @@ func (t *Table) persist(what string, step func() error) bool {
 		if t.ctx.Err() == nil {
 			t.opts.Log.Warn("cannot "+what+" yet", "error", err)
 		}
-		if !t.pause(time.Second, nil) {
+		if !nap.Sleep(t.ctx, time.Second) {
 			return false
 		}
 	}
