@@ -50,7 +50,8 @@ func readObject(v *namespace.View, key string, ino *namespace.Inode) object {
 }
 
 // fingerprint changes whenever a file's bytes may have, through any door, and differs between files.
-// It stays through a move, a rename and a change of tags.
+// It stays through a move, a rename and a change of tags. It is stored: were it computed otherwise,
+// every object would lose its ETag.
 func fingerprint(ino *namespace.Inode) string {
 	var open uint64
 	if ino.Intent != nil && ino.Intent.Written {
