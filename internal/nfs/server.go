@@ -1,9 +1,3 @@
-// Package nfs is the NFSv4.1 and NFSv4.2 metadata server, with Flex Files layouts.
-//
-// This package decodes operations, checks who may do what, and encodes the replies. Below it,
-// internal/state keeps what clients hold, and internal/data runs the protocols that open, seal and
-// fence files. An operation that must wait for a client, a volume or a copy holds no lock meanwhile:
-// it is run again for a few seconds, and then answered with NFS4ERR_DELAY.
 package nfs
 
 import (

@@ -10,7 +10,7 @@ import (
 	"github.com/terracefs/terrace/internal/xdr"
 )
 
-// Type is a kind of file.
+// Type is a kind of file: an nfs_ftype4. It is not namespace.Type, so that a client links no store.
 type Type uint32
 
 // The kinds of file.
@@ -236,6 +236,3 @@ func (c *Compound) SetAttr(sid nfs4.StateID, attrs NewAttrs) *nfs4.Bitmap {
 
 // Verify goes on only if the file has these attributes.
 func (c *Compound) Verify(attrs NewAttrs) *Compound { return c.Raw(nfs4.OpVerify, attrs.Write, nil) }
-
-// NVerify goes on only if it does not.
-func (c *Compound) NVerify(attrs NewAttrs) *Compound { return c.Raw(nfs4.OpNVerify, attrs.Write, nil) }

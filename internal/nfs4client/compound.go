@@ -1,6 +1,7 @@
 // Package nfs4client is an NFSv4.1 and NFSv4.2 client that follows Flex Files layouts.
 //
 // The low layer sends what it is told to: build a Compound, and run it on a Conn or in a Session.
+// The server's tests use it too, so it has operations, such as locks, that Client never sends.
 // The high layer, Client, works on paths and open files. It waits out DELAY and GRACE, renews its
 // lease, answers recalls and recovers from a restart of the server. It caches no data, and keeps a
 // write only until that is durable.

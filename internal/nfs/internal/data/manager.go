@@ -1,11 +1,3 @@
-// Package data runs the protocols that change a file's bytes and backing: open, seal, fence, move
-// and relocate. It chooses the copies that layouts name, and carries the I/O that cannot have a layout.
-//
-// Each active file has two locks. Its gate is held shared to use the file's backing (a grant, a
-// write) and exclusively to change it (open, seal, truncate). Its attrs lock orders the steps that
-// look at the object and then update the record, and comes second. Both may be held across calls
-// to a volume, which end when that goes down, but never while waiting for a client: see package
-// later. Manager.mu is a leaf, as are the locks of pools and moves.
 package data
 
 import (
@@ -142,7 +134,7 @@ type Actor struct {
 	Cred namespace.Cred
 }
 
-// holderOf returns what Intent.Holder records of a client. It stays the same across restarts.
+// holderOf returns what Intent.Holder records of a client. It is stored, so it must never change.
 func holderOf(owner string) uint64 { return max(xxh3.HashString(owner), namespace.SeveralHolders+1) }
 
 // file is a file that something is being done to, or that the Manager has notes on.

@@ -1,11 +1,3 @@
-// Package state keeps what NFSv4.1 clients hold: sessions, opens, locks, delegations and layouts.
-// It takes the last two back when asked, and ends the state of clients that fall silent.
-//
-// All of it is in memory. Only the names of clients are stored, so that they may reclaim after a
-// restart.
-//
-// Table.mu guards everything but a session's slots, which have Session.mu. Neither is held across a
-// transaction, a callback or a hook, and Table.mu comes first.
 package state
 
 import (
