@@ -89,7 +89,11 @@ func (s *sample) serve() {
 		}
 		return json.Unmarshal(regexp.MustCompile(`(?m)^\{.*`).Find(text), &s.up) == nil
 	})
-	testenv.Eventually(s.t, "the volumes", func() bool { return !strings.Contains(s.run("mds", "volume", "list"), " down") })
+	testenv.Eventually(s.t, "the volumes", func() bool {
+		return !slices.ContainsFunc(strings.Split(s.run("mds", "volume", "list"), "\n"), func(line string) bool {
+			return strings.Contains(line, " down") && !strings.HasPrefix(line, sampleSource+" ")
+		})
+	})
 }
 
 // mount is as root, which the sample's share believes from any port.

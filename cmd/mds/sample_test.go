@@ -62,8 +62,8 @@ func TestEveryFormatOpens(t *testing.T) {
 		t.Run(fmt.Sprint("backup-", format), func(t *testing.T) {
 			t.Parallel()
 			s := unpackSample(t, format, "bbolt")
-			s.says("restore", "from store: .* 0 did not come back")
-			s.says("restore backup.gz", " 0 did not come back")
+			s.says("restore --lost "+sampleSource, "from store: .* 0 did not come back")
+			s.says("restore backup.gz --lost "+sampleSource, " 0 did not come back")
 			s.verify()
 		})
 	}
@@ -79,6 +79,7 @@ func (s *sample) verify(unclosed ...string) {
 	}
 	s.verifyTokens()
 	s.verifySettings()
+	s.verifySource()
 	s.says("scrub", ": 0 damaged")
 
 	s.put(c, "plain/new", "written today")
@@ -139,6 +140,15 @@ func (s *sample) verifySettings() {
 	if time.Until(until) > time.Hour { // no pause is longer than a year
 		s.says("volume list", `resting .*paused`)
 	}
+}
+
+// verifySource gives the source up, as it is not there. Its records stay, for `mds check` to read.
+func (s *sample) verifySource() {
+	s.says("adopt --json "+sampleSource, `"path":"/ai/old".*"exclude":\["\*.tmp"\].*"scan":2,.*"folders":2,.*"path":"/both","kind":"conflict"`)
+	s.says("where /ai/old/deep/also-a", `store +nas +current`)
+	s.says("volume lost "+sampleSource, `That cost 0 files`)
+	s.run("mds", "check")
+	s.says("adopt", `/ai/old`)
 }
 
 const newerFormat = kv.Format + 1

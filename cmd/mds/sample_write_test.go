@@ -33,11 +33,14 @@ volumes:
 const sampleObjectives = `objectives:
   - {name: plain, path: /ai/plain, place_on: [fast, store]}
   - {name: packed, path: /ai/packed, confine_to: store, pack: true}
+  - {name: old, path: /ai/old, place_on: store}
   - {name: rewritten, path: /ai/rewritten, place_on: [fast, small]}
   - {name: newest, path: "/ai/run/step-*", newest: 2, complete_when: .metadata, place_on: [fast, small]}
 `
 
 const (
+	// sampleSource is an adopted folder. It is not in the sample, since its root and its files are known by their inodes.
+	sampleSource = "old"
 	unclosedDir  = "unclosed"
 	unclosedText = "synced, and never closed"
 	keptText     = "the version that was safe"
@@ -63,6 +66,7 @@ func writeSample(t *testing.T) {
 	c := s.mount()
 	s.writeFiles(c)
 	s.writeOlderVersions(c)
+	s.adoptFolder(c, filepath.Join(top, sampleSource))
 	s.administer()
 	s.crash(c, "a")
 	s.run("cp", "-a", ".", "../bbolt")
@@ -129,6 +133,16 @@ func (s *sample) writeOlderVersions(c *nfs4client.Client) {
 	for _, name := range []string{"run/step-1/model", "run/step-1/.metadata", "run/step-1"} {
 		must(t, c.Remove(ctx, name))
 	}
+}
+
+// adoptFolder leaves a source with a folder, a hard link and a note, whose files all have a copy on store too.
+func (s *sample) adoptFolder(c *nfs4client.Client, dir string) {
+	s.run("sh", "-ec", `mkdir -p "$0/deep"; cd "$0"; echo adopted >a; ln a deep/also-a; ln -s ../a deep/to-a; echo first >both`, dir)
+	s.run("mds", "adopt", dir, "/ai/old", "--tier", "nas", "--host", "nas1", "--exclude", "*.tmp")
+	s.put(c, "old/both", "rewritten here")
+	s.run("sh", "-c", `echo and there >"$0/both"`, dir)
+	s.says("adopt "+dir+" /ai/old", "conflict: /both")
+	s.run("mds", "wait", "/ai/old", "--timeout", "20s")
 }
 
 func (s *sample) administer() {
