@@ -17,8 +17,10 @@ var _ = func(ctx context.Context, config []byte, names []string) error {
 	}
 	defer c.Close()
 
-	err = c.WriteFile("runs/7/config.json", config, 0o644) // durable when it returns
-	for file, err := range c.ReadFiles(names) {            // in order; pass a whole epoch's names
+	if err := c.WriteFile("runs/7/config.json", config, 0o644); err != nil { // durable when it returns
+		return err
+	}
+	for file, err := range c.ReadFiles(names) { // in order; pass a whole epoch's names
 		_, _ = file, err
 	}
 	return err

@@ -9,7 +9,7 @@ import (
 
 const (
 	// OpLocate asks where in the packs on the caller's host some files lie. Its argument is a list of
-	// paths below the current filehandle, and its result a Located. docs/client.md has the XDR.
+	// paths below the current filehandle, and its result a Located. docs/bypass.md has the XDR.
 	OpLocate nfs4.Op = 0x54520001
 	// MaxLocate bounds the paths of one call.
 	MaxLocate = 512
