@@ -8,7 +8,6 @@ import (
 
 	"github.com/terracefs/terrace/internal/access"
 	"github.com/terracefs/terrace/internal/api"
-	"github.com/terracefs/terrace/internal/bypass"
 	"github.com/terracefs/terrace/internal/fleet"
 	"github.com/terracefs/terrace/internal/groups"
 	"github.com/terracefs/terrace/internal/report"
@@ -31,6 +30,10 @@ func (s *Server) follow(opts groups.Options) error {
 	for _, c := range s.config.Shares {
 		names = append(names, c.Name)
 	}
+	// It has no tokens before it has joined, but main's database has the secret.
+	if err := s.listPeers(access.ServerToken(s.shared.Main.Token)); err != nil {
+		return err
+	}
 	s.follower = groups.NewFollower(opts, s.config.GroupName())
 	return s.follower.Join(cmp.Or(s.opts.Context, context.Background()), names)
 }
@@ -46,43 +49,33 @@ func (s *Server) startGroups() {
 	}
 }
 
-func (s *Server) callPeer(ctx context.Context, group string, message []byte) ([]byte, error) {
-	client, err := s.peerClient(group)
-	if err == nil && s.shared != nil {
-		err = s.shared.Seat.HoldContext(ctx) // a former owner must not speak for the group
+// listPeers prepares the calls to the other groups' servers, which take the token that all servers have.
+func (s *Server) listPeers(token string) error {
+	if s.peers.Own = s; len(s.config.Groups) == 0 {
+		return nil
 	}
+	all := s.configuredGroups()
+	credential, err := access.Fixed(token)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return client.Peer(ctx, group, message)
+	if s.peers.Entry, err = api.Connect(all[0].API, credential, s.trust()); err != nil {
+		return err
+	}
+	return s.peers.Learn(all)
 }
 
-// peerClient keeps one client, with its connections, for each group.
-func (s *Server) peerClient(group string) (*api.Client, error) {
-	if client, ok := s.peers.Load(group); ok {
-		return client.(*api.Client), nil
-	}
-	g, found := s.config.Group(group)
-	if !found {
+func (s *Server) callPeer(ctx context.Context, group string, message []byte) ([]byte, error) {
+	client := s.peers.Client(group)
+	if client == nil {
 		return nil, errors.New("it has a share on record, and is not in the configuration; put it back")
 	}
-	token, err := access.Fixed(s.serverToken())
-	if err != nil {
-		return nil, err
+	if s.shared != nil {
+		if err := s.shared.Seat.HoldContext(ctx); err != nil { // a former owner must not speak for the group
+			return nil, err
+		}
 	}
-	client, err := api.Connect(s.config.API.Scheme()+"://"+g.API.String(), token, s.trust())
-	if err == nil {
-		s.peers.Store(group, client)
-	}
-	return client, err
-}
-
-// serverToken is needed by a follower before it has the other tokens.
-func (s *Server) serverToken() string {
-	if s.follower != nil {
-		return access.ServerToken(s.shared.Main.Token)
-	}
-	return s.tokens.Token(access.Server)
+	return client.Peer(ctx, group, message)
 }
 
 // Peer answers the server of another group.
@@ -104,18 +97,4 @@ func (s *Server) spread(ctx context.Context) (warnings []string) {
 		}
 	}
 	return warnings
-}
-
-// askOwner is Vouch for any group's share: a volume's descriptors have one lender on its host.
-func (s *Server) askOwner(ctx context.Context, q bypass.Question) (bypass.Verdict, error) {
-	for _, share := range s.config.Foreign {
-		if share.Name == q.Request.Share {
-			owner, err := s.peerClient(share.Group)
-			if err != nil {
-				return bypass.Verdict{}, err
-			}
-			return owner.Vouch(ctx, q)
-		}
-	}
-	return s.Vouch(ctx, q)
 }

@@ -56,5 +56,5 @@ func (s *Server) lendDescriptors(ctx context.Context) error {
 	if s.opts.Open != nil { // the volumes are not where their URLs say
 		return nil
 	}
-	return lender.Run(ctx, lender.Options{Volumes: s.Engine.Volumes, Vouch: s.askOwner, Log: s.log})
+	return lender.Run(ctx, lender.Options{Volumes: s.Engine.Volumes, Vouch: s.peers.Vouch, Log: s.log})
 }

@@ -15,6 +15,14 @@ import (
 
 // Groups lists the groups, main first. Without any in the configuration, main has every share.
 func (s *Server) Groups() ([]report.Group, error) {
+	if s.leader == nil && s.follower == nil {
+		return s.configuredGroups(), nil
+	}
+	placed, err := s.Namespace.Placements()
+	return withUnlisted(s.configuredGroups(), placed), err
+}
+
+func (s *Server) configuredGroups() []report.Group {
 	groups := []report.Group{{Name: config.MainGroup, Shares: []report.Share{}}}
 	for _, g := range s.config.Groups {
 		if g.Name != config.MainGroup {
@@ -33,11 +41,7 @@ func (s *Server) Groups() ([]report.Group, error) {
 			}
 		}
 	}
-	if s.leader == nil && s.follower == nil {
-		return groups, nil
-	}
-	placed, err := s.Namespace.Placements()
-	return withUnlisted(groups, placed), err
+	return groups
 }
 
 // withUnlisted adds the groups that have a share on record and are not in this server's configuration. They

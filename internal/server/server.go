@@ -104,7 +104,8 @@ type Server struct {
 	// At most one of these is set, and only where there are groups.
 	leader   *groups.Leader
 	follower *groups.Follower
-	peers    sync.Map // of *api.Client, by group
+
+	peers api.Directory
 
 	failed  chan error
 	calls   rpc.Gate

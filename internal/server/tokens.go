@@ -19,7 +19,10 @@ func (s *Server) openTokens() (err error) {
 		return err
 	}
 	s.Token = s.tokens.Token(access.Admin)
-	return nil
+	if s.follower != nil { // it needed its peers to get this far
+		return nil
+	}
+	return s.listPeers(s.tokens.Token(access.Server))
 }
 
 // tokenAdmin carries out the commands on tokens.
