@@ -23,7 +23,7 @@ import (
 func (a *app) adoptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "adopt URL PATH", Short: "Take an existing export, folder or S3 prefix into the namespace, in place", Args: cobra.MaximumNArgs(2),
-		Long: "Take existing storage into the namespace, reading only its metadata. Run it again to pick up what has changed there;\n" +
+		Long: "Take existing storage into the namespace, reading only its metadata. Run it again to pick up what has changed there; " +
 			"the flags of earlier runs still hold. It exits 1 if anything was skipped.\n" +
 			"`mds adopt` lists the sources, and `mds adopt NAME` shows the latest scan of one.",
 		Example: "  mds adopt nfs://nas1/vol/projects /ai/projects --exclude '*.tmp' --schedule @daily",

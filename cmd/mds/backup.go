@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,9 @@ func (a *app) backupCommand() *cobra.Command {
 func download(ctx context.Context, c *api.Client, file string) (report.Backup, error) {
 	if _, err := os.Lstat(file); err == nil || file == "" {
 		return report.Backup{}, report.BadInput("%q exists already or is no name; a backup goes to a new file", file)
+	}
+	if dir, err := os.Stat(filepath.Dir(file)); err != nil || !dir.IsDir() {
+		return report.Backup{}, report.BadInput("there is no folder %q to put the backup in", filepath.Dir(file))
 	}
 	archive, err := c.Snapshot(ctx)
 	if err != nil {

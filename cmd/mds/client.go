@@ -49,6 +49,9 @@ func (a *app) connect() (*api.Client, error) {
 		token, err = access.FromFile(c.TokenPath())
 	}
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && a.configPath() == "":
+		return nil, fmt.Errorf("%w; no mds has run here with the built-in configuration. Give --config or set TERRACE_CONFIG; "+
+			"for an mds elsewhere, set TERRACE_API and TERRACE_TOKEN_FILE", err)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w; `mds serve` with this configuration writes it, at its start and on SIGHUP; or set TERRACE_TOKEN_FILE", err)
 	case err != nil:

@@ -23,25 +23,37 @@ type app struct {
 	json       bool
 }
 
-func main() { os.Exit(cli.Run(rootCommand())) }
+func main() {
+	cobra.EnableCommandSorting = false // the help lists them in the order in which they are needed
+	os.Exit(cli.Run(rootCommand()))
+}
 
 func rootCommand() *cobra.Command {
 	a := &app{}
 	root := &cobra.Command{Use: "mds", Short: "Terrace's metadata server"}
 	root.PersistentFlags().StringVar(&a.configFile, "config", "", "configuration `file` (or TERRACE_CONFIG; default: built in)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
-
-	// These run as a group's mds, or ask one.
-	for _, cmd := range []*cobra.Command{
-		cli.AddLogFlags(a.serveCommand()), a.statusCommand(), a.doctorCommand(), a.historyCommand(), a.tokenCommand(), a.handoverCommand(),
-		a.planCommand(), a.applyCommand(), a.whereCommand(), a.explainCommand(), a.waitCommand(), a.tagCommand(), a.stageCommand(), a.releaseCommand(),
-		a.volumeCommand(), a.adoptCommand(), a.exportCommand(), a.recoverCommand(), a.checkCommand(), a.scrubCommand(), a.backupCommand(), a.restoreCommand(),
-	} {
-		cmd.PersistentFlags().StringVar(&a.group, "group", "", "with several groups of shares, the `name` of the one to serve or act on")
-		root.AddCommand(cmd)
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
 	}
-	root.AddCommand(a.initCommand(), a.demoCommand(), a.validateCommand(), a.packCommand(), a.benchCommand(), a.migrateCommand(), a.versionCommand())
-	root.AddCommand(a.fileCommands()...)
+	// Those that run as a group's mds, or ask one, are told which.
+	g := func(cmd *cobra.Command) *cobra.Command {
+		cmd.PersistentFlags().StringVar(&a.group, "group", "", "with several groups of shares, the `name` of the one to serve or act on")
+		return cmd
+	}
+	section("Getting started", a.demoCommand(), a.initCommand(), g(cli.AddLogFlags(a.serveCommand())), g(a.statusCommand()), g(a.doctorCommand()))
+	section("Where files are kept", g(a.whereCommand()), g(a.explainCommand()), g(a.waitCommand()), a.validateCommand(), g(a.planCommand()),
+		g(a.applyCommand()), g(a.tagCommand()), g(a.stageCommand()), g(a.releaseCommand()))
+	section("Files, with no mount", a.fileCommands()...)
+	section("Storage", g(a.volumeCommand()), g(a.adoptCommand()), g(a.exportCommand()))
+	section("Before and after a fault", g(a.checkCommand()), g(a.scrubCommand()), g(a.backupCommand()), g(a.restoreCommand()), g(a.recoverCommand()))
+	section("Access and servers", g(a.tokenCommand()), g(a.historyCommand()), g(a.handoverCommand()), a.migrateCommand())
+	root.AddCommand(a.packCommand(), a.benchCommand(), a.versionCommand())
+	root.InitDefaultCompletionCmd()
 	return cli.AddVersionFlag(root)
 }
 

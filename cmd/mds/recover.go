@@ -38,6 +38,8 @@ func (a *app) recoverCommand() *cobra.Command {
 	var list, force, discard bool
 	cmd := &cobra.Command{
 		Use: "recover PATH", Short: "Bring back the last safe version of lost files, or a deleted checkpoint", Args: cobra.ExactArgs(1),
+		Long:    "Bring back the last safe version of the lost files under PATH, or a checkpoint that was deleted before the next was safe. It exits 1 if nothing came back, or something is still lost.",
+		Example: "  mds recover /ai/runs/7 --list\n  mds recover /ai/runs/7/checkpoint-900",
 		RunE: a.online(func(cmd *cobra.Command, c *api.Client, args []string) error {
 			path, err := namespacePath(cmd.Context(), c, args[0])
 			var result report.Recovery

@@ -23,10 +23,8 @@ import (
 )
 
 func TestSurfaceOfCommands(t *testing.T) {
-	root := rootCommand()
-	root.InitDefaultCompletionCmd()
 	surface.Check(t, "mds-commands", slices.Concat(
-		surface.Commands(root),
+		surface.Commands(rootCommand()),
 		// The other commands print a route's answer.
 		surface.Output[serving](t, "mds serve"),
 		surface.Output[setUp](t, "mds init"),

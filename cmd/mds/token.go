@@ -16,11 +16,8 @@ var roleNames = []string{string(access.Admin), string(access.ReadOnly), string(a
 
 func (a *app) tokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token", Short: "List, rotate and revoke the API's tokens", Args: cobra.NoArgs,
+		Use: "token", Short: "List, rotate and revoke the API's tokens",
 		Long: "List, rotate and revoke the API's tokens. The mds keeps the present ones in its data folder, as admin.token, read-only.token and mover.token.",
-		RunE: func(*cobra.Command, []string) error {
-			return report.BadInput("say what to do: token list, rotate or revoke")
-		},
 	}
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "Show when each token was rotated", Args: cobra.NoArgs, RunE: a.online(a.listTokens)},
@@ -64,7 +61,7 @@ func (a *app) rotateCommand() *cobra.Command {
 			}))
 		}),
 	}
-	cmd.Flags().StringVar(&overlap, "overlap", "24h", "how `long` the earlier token is still accepted; 0 ends it at once")
+	cmd.Flags().StringVar(&overlap, "overlap", "24h", "the `duration` for which the earlier token is still accepted; 0 ends it at once")
 	return cmd
 }
 

@@ -13,15 +13,18 @@ import (
 )
 
 func (a *app) volumeCommand() *cobra.Command {
-	volume := &cobra.Command{
-		Use: "volume", Short: "List, add, pause, drain, replace and remove volumes", Args: cobra.NoArgs,
-		Long: "List and change volumes. SEL is a volume, a host, a tier, a label (rack=a) or a host list (gpu[01-08]).",
-		RunE: func(*cobra.Command, []string) error {
-			return report.BadInput("say what to do: volume list, add, pause, resume, drain, lost, replace, remove or aside")
-		},
+	volume := &cobra.Command{Use: "volume", Short: "List, add, pause, drain, replace and remove volumes"}
+	volume.AddCommand(a.listCommand(), a.addCommand())
+	for _, cmd := range []*cobra.Command{a.pauseCommand(), a.resumeCommand(), a.drainCommand(), a.lostCommand(), a.replaceCommand(), a.removeCommand()} {
+		cmd.Long = cmd.Short + ". SEL is a volume, a host, a tier, a label (rack=a) or a host list (gpu[01-08])."
+		volume.AddCommand(cmd)
 	}
-	volume.AddCommand(a.addCommand(), a.pauseCommand(), a.resumeCommand(), a.drainCommand(), a.replaceCommand(), a.removeCommand())
-	volume.AddCommand(a.lostCommand(), &cobra.Command{
+	volume.AddCommand(a.asideCommand())
+	return volume
+}
+
+func (a *app) listCommand() *cobra.Command {
+	return &cobra.Command{
 		Use: "list", Short: "List the volumes", Args: cobra.NoArgs,
 		RunE: a.online(func(cmd *cobra.Command, c *api.Client, _ []string) error {
 			status, err := c.Status(cmd.Context())
@@ -30,7 +33,11 @@ func (a *app) volumeCommand() *cobra.Command {
 			}
 			return show(a, status.Volumes, printVolumes)
 		}),
-	}, &cobra.Command{
+	}
+}
+
+func (a *app) asideCommand() *cobra.Command {
+	return &cobra.Command{
 		Use: "aside", Short: "List the objects that a restore has set aside", Args: cobra.NoArgs,
 		RunE: a.online(func(cmd *cobra.Command, c *api.Client, _ []string) error {
 			all, err := c.Aside(cmd.Context())
@@ -43,8 +50,7 @@ func (a *app) volumeCommand() *cobra.Command {
 				}
 			})
 		}),
-	})
-	return volume
+	}
 }
 
 func (a *app) lostCommand() *cobra.Command {

@@ -35,7 +35,7 @@ func Run(root *cobra.Command) int {
 	began := false
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(suggestFlag)
-	refuseRepeats(root)
+	prepare(root)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := cmp.Or(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		began = err == nil

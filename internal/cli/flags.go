@@ -32,17 +32,14 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	return err
 }
 
-// refuseRepeats keeps `--on a --on b` from passing for `--on b`, in a command and all below it. The
-// flags that every command takes can still be overridden, as after an alias.
+// refuseRepeats keeps `--on a --on b` from passing for `--on b`. The flags that commands share
+// can still be overridden, as after an alias.
 func refuseRepeats(cmd *cobra.Command) {
 	cmd.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
 		if f.Value.Type() == "string" {
 			f.Value = &single{Value: f.Value}
 		}
 	})
-	for _, sub := range cmd.Commands() {
-		refuseRepeats(sub)
-	}
 }
 
 type single struct {
