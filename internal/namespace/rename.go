@@ -80,7 +80,11 @@ func (tx *Tx) permitRename(cred Cred, src, dst occupant) error {
 func (tx *Tx) move(src, dst occupant, inUse InUse) error {
 	// Linux deletes a file that is open by renaming it so, and then its name is forgotten.
 	if src.dir == dst.dir && src.ino.Type == Regular && strings.HasPrefix(dst.entry.Name, ".nfs") {
-		if err := tx.hold(src, inUse); err != nil {
+		err := tx.hold(src, inUse)
+		if err == nil && dst.ino != nil {
+			err = tx.load(dst.ino.ID, dst.ino) // a held name of it may have given way
+		}
+		if err != nil {
 			return err
 		}
 	}
