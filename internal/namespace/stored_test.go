@@ -41,12 +41,10 @@ func (s specimen) after(seconds int) time.Time {
 }
 
 func (s specimen) cluster() {
-	volumes := []Volume{{Name: "a", Spec: "spec", PausedUntil: s.after(1), Share: 5}}
-	for _, v := range []Volume{
+	volumes := []Volume{
+		{Name: "a", Spec: "spec", PausedUntil: s.after(1), Share: 5},
 		{Added: true}, {Claimed: true}, {Lost: true}, {LostAlone: true}, {Draining: true}, {Removed: true}, {StillListed: true},
 		{TakeOver: true}, {Absent: true},
-	} {
-		volumes = append(volumes, v)
 	}
 	stored, err := s.ns.UpdateVolumes(func([]Volume) ([]Volume, error) { return volumes, nil })
 	read, failure := s.ns.Volumes()
