@@ -116,7 +116,6 @@ func merge(parts ...report.Diagnosis) report.Diagnosis {
 	return d
 }
 
-
 var errSilent = errors.New("no answer in time")
 
 // within returns when fn does or when ctx ends, since a system call on a dead disk or mount heeds no context.
