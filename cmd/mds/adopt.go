@@ -92,7 +92,7 @@ func adoptRequest(flags *pflag.FlagSet, item func(url string) (json.RawMessage, 
 
 // likelyTier takes a folder for a single disk, which is the careful guess.
 func likelyTier(url string) string {
-	switch scheme, _, _ := strings.Cut(url, ":"); scheme {
+	switch scheme, _, _ := strings.Cut(strings.ToLower(url), ":"); scheme {
 	case "s3":
 		return "s3"
 	case "nfs":

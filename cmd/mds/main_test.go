@@ -146,3 +146,11 @@ func TestExportedPath(t *testing.T) {
 		}
 	}
 }
+
+func TestLikelyTierTakesASchemeInAnyCase(t *testing.T) {
+	for url, want := range map[string]string{"s3://b/p": "s3", "S3://b/p": "s3", "NFS://nas/x": "nas", "/srv/s3": "nvme"} {
+		if got := likelyTier(url); got != want {
+			t.Errorf("%s is taken for %s, want %s", url, got, want)
+		}
+	}
+}

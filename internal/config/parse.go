@@ -172,10 +172,16 @@ func isWildcard(host string) bool {
 }
 
 func (p *parser) checkPorts() {
-	nfsHost, port, _ := net.SplitHostPort(p.config.NFS.Listen)
-	apiHost, other, _ := net.SplitHostPort(p.config.API.Listen)
-	if port == other && port != "0" && (nfsHost == apiHost || isWildcard(nfsHost) || isWildcard(apiHost)) {
-		p.listenAt.Failf("nfs and api both listen on port %s; give each its own", port)
+	c := &p.config
+	all := []struct{ key, listen string }{{"nfs", c.NFS.Listen}, {"nfs3", c.NFS3.Listen}, {"api", c.API.Listen}, {"s3", c.S3.Listen}}
+	for i, a := range all {
+		host, port, off := net.SplitHostPort(a.listen)
+		for _, b := range all[i+1:] {
+			otherHost, otherPort, _ := net.SplitHostPort(b.listen)
+			if off == nil && port == otherPort && port != "0" && (host == otherHost || isWildcard(host) || isWildcard(otherHost)) {
+				p.listenAt.Failf("%s and %s both listen on port %s; give each its own", a.key, b.key, port)
+			}
+		}
 	}
 }
 
