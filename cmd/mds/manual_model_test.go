@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -18,11 +17,9 @@ import (
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
 	"github.com/terracefs/terrace/internal/config"
-	"github.com/terracefs/terrace/internal/kv"
 	"github.com/terracefs/terrace/internal/policies"
 	"github.com/terracefs/terrace/internal/rig"
 	"github.com/terracefs/terrace/internal/server"
-	"github.com/terracefs/terrace/internal/testenv"
 )
 
 // model is the cluster that the manual speaks of, in one folder and on loopback.
@@ -65,12 +62,7 @@ func (m *model) start(withMover bool) {
 	m.put("terrace.yaml", fmt.Sprintf(modelConfig, withMover, m.endpoint))
 	c, err := config.Load(m.path("terrace.yaml"))
 	m.Must(err)
-	var started *server.Server
-	// A child that another block has forked shares the last server's locks until it execs.
-	testenv.Eventually(m.T, "the data folder to be free", func() bool {
-		started, err = server.Start(server.Options{Config: c, Log: rig.Quiet, Timing: policies.Timing{Tick: 100 * time.Millisecond}})
-		return !errors.Is(err, kv.ErrLocked)
-	})
+	started, err := server.Start(server.Options{Config: c, Log: rig.Quiet, Timing: policies.Timing{Tick: 100 * time.Millisecond}})
 	m.Must(err)
 	m.server = started
 	m.server.Volumes.Settle(m.T.Context())
