@@ -48,7 +48,7 @@ func Split(line string) (commands []Command) {
 	var words []string
 	for _, token := range append(shellToken.FindAllString(line, -1), ";") {
 		switch {
-		case strings.Contains(";&|()", token):
+		case strings.Trim(token, ";&|()") == "":
 			if len(words) > 0 {
 				commands, words = append(commands, Command{Words: words}), nil
 			}
