@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/terracefs/terrace/internal/schedule"
+	"github.com/terracefs/terrace/internal/units"
 	"github.com/terracefs/terrace/internal/yamlfile"
 )
 
@@ -195,7 +196,7 @@ func (o *Objective) Asks() []string {
 	add(o.Availability > 0, "availability: %g", o.Availability)
 	add(o.ReadSpeed > 0, "read_speed: %sB/s", humanize.SI(float64(o.ReadSpeed), ""))
 	add(o.Pack, "pack: true")
-	add(o.Within > 0, "within: %s", o.Within)
+	add(o.Within > 0, "within: %s", units.FormatDuration(o.Within))
 	add(o.Priority != 0, "priority: %d", o.Priority)
 	add(o.Scheduled(), "schedule: %s", o.schedule)
 	return asks

@@ -87,6 +87,16 @@ func Duration(text string) (time.Duration, error) {
 	}
 }
 
+// FormatDuration writes a duration in the largest unit that Duration reads it back from exactly.
+func FormatDuration(d time.Duration) string {
+	for _, name := range []string{"d", "h", "m", "s"} {
+		if unit := durationUnits[name]; d%unit == 0 {
+			return fmt.Sprint(int64(d/unit), name)
+		}
+	}
+	return strconv.FormatFloat(float64(d)/float64(time.Millisecond), 'f', -1, 64) + "ms"
+}
+
 // Nines parses a count of nines: 6 stands for 99.9999%.
 func Nines(text string) (float64, error) {
 	const most = 30

@@ -29,6 +29,14 @@ func TestRate(t *testing.T) {
 		"2GB", "16Gb/s", "16Gbps", "16 Gbit/s", "2gb/s", "0/s", "2GB/min", "/s")
 }
 
+func TestFormatDuration(t *testing.T) {
+	for _, text := range []string{"30d", "36h", "90m", "61s", "1500ms", "0.25ms"} {
+		if d, err := Duration(text); err != nil || FormatDuration(d) != text {
+			t.Errorf("%s comes back as %s (%v)", text, FormatDuration(d), err)
+		}
+	}
+}
+
 func TestDuration(t *testing.T) {
 	check(t, Duration, map[string]time.Duration{
 		"0": 0, "30d": 30 * day, "36h": 36 * time.Hour, "1h 30m": 90 * time.Minute, "1.5 Days": 36 * time.Hour, "2w": 14 * day,
