@@ -1,5 +1,6 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 UNIT = $(filter-out %/integration,$(shell go list -e ./...))
+UNRACED = ^Test(Crash|ManualCommands)$$
 
 # The tests are compiled as you and run as root. What they build goes to a cache of root's own.
 ifneq ($(shell id -u),0)
@@ -42,10 +43,10 @@ test:
 	@echo "The first run spends about 15 minutes on that, mostly building one kernel. See docs/testing.md."
 	@scripts/install-test-deps
 	go mod download
-	@# The detector would add minutes to the thousand crashes, which the soak runs under it, and has nothing to see in packaging.
+	@# The detector would add minutes to the thousand crashes, which the soak runs under it, and has nothing new to see in packaging or the manual.
 	(export CGO_ENABLED=0 TERRACE_TEST_ALL=1; go test $(AS_ROOT) -count=1 -timeout 20m ./packaging && \
-		go test $(AS_ROOT) -count=1 -timeout 20m -run '^TestCrash$$' ./integration/sim) & \
-		TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m -skip '^TestCrash$$' $(filter-out %/packaging,$(UNIT)); raced=$$?; \
+		go test $(AS_ROOT) -count=1 -timeout 20m -run '$(UNRACED)' ./integration/sim ./cmd/...) & \
+		TERRACE_TEST_ALL=1 go test $(AS_ROOT) -race -count=1 -timeout 20m -skip '$(UNRACED)' $(filter-out %/packaging,$(UNIT)); raced=$$?; \
 		wait $$! && exit $$raced
 	@# The linters get the time in which the guests wait.
 	nice -n 19 $(MAKE) --no-print-directory lint & \
