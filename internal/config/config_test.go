@@ -148,6 +148,8 @@ func TestMistakes(t *testing.T) {
 		"nfs: {listen: 2049}":                                     `write "127.0.0.1:2049" for this machine`,
 		"nfs: {listen: '10.0.0.300:1'}":                           "not an address and a port",
 		"nfs3: {listen: ':2049'}":                                 "t.yaml:1: nfs3.listen: nfs and nfs3 both listen on port 2049",
+		"nfs3: {listen: ':2049'}\napi: {listen: ':1'}":            "t.yaml:1: nfs3.listen: nfs and nfs3 both",
+		"nfs: {listen: ':7049'}":                                  "t.yaml:1: nfs.listen: nfs and api both",
 		"api: {listen: ':2049'}":                                  "t.yaml:1: api.listen: nfs and api both listen on port 2049",
 		"nfs: {lease: 1500ms}":                                    "whole seconds",
 		"nfs: {owner_ids: 60000-70000}":                           "root or nobody",

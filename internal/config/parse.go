@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -33,9 +34,9 @@ type parser struct {
 	volumes    volumeIndex
 	groups     groupIndex
 	// For the checks that span keys.
-	listenAt, backupTo *yamlfile.Node
-	failoverAt         *yamlfile.Node
-	confinements       []confinement
+	listenAt             map[*string]*yamlfile.Node
+	backupTo, failoverAt *yamlfile.Node
+	confinements         []confinement
 }
 
 func defaults() Config {
@@ -53,7 +54,7 @@ func parse(name, dir string, data []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{config: defaults(), dir: dir, shareLines: map[string]int{}, volumes: newVolumeIndex()}
+	p := &parser{config: defaults(), dir: dir, shareLines: map[string]int{}, volumes: newVolumeIndex(), listenAt: map[*string]*yamlfile.Node{}}
 	root.Fields(p.keys(), "data", "shares", "volumes")
 	p.checkGroups(root)
 	p.checkPorts()
@@ -135,7 +136,7 @@ func (p *parser) path(text string) (string, error) {
 
 func (p *parser) listen(to *string, defaultPort string) func(*yamlfile.Node) {
 	return func(n *yamlfile.Node) {
-		p.listenAt = n
+		p.listenAt[to] = n
 		yamlfile.Into(to, func(text string) (string, error) { return parseListen(text, defaultPort) })(n)
 	}
 }
@@ -173,13 +174,16 @@ func isWildcard(host string) bool {
 
 func (p *parser) checkPorts() {
 	c := &p.config
-	all := []struct{ key, listen string }{{"nfs", c.NFS.Listen}, {"nfs3", c.NFS3.Listen}, {"api", c.API.Listen}, {"s3", c.S3.Listen}}
+	all := []struct {
+		key    string
+		listen *string
+	}{{"nfs", &c.NFS.Listen}, {"nfs3", &c.NFS3.Listen}, {"api", &c.API.Listen}, {"s3", &c.S3.Listen}}
 	for i, a := range all {
-		host, port, off := net.SplitHostPort(a.listen)
+		host, port, off := net.SplitHostPort(*a.listen)
 		for _, b := range all[i+1:] {
-			otherHost, otherPort, _ := net.SplitHostPort(b.listen)
+			otherHost, otherPort, _ := net.SplitHostPort(*b.listen)
 			if off == nil && port == otherPort && port != "0" && (host == otherHost || isWildcard(host) || isWildcard(otherHost)) {
-				p.listenAt.Failf("%s and %s both listen on port %s; give each its own", a.key, b.key, port)
+				cmp.Or(p.listenAt[b.listen], p.listenAt[a.listen]).Failf("%s and %s both listen on port %s; give each its own", a.key, b.key, port)
 			}
 		}
 	}
