@@ -127,5 +127,8 @@ func (m *model) confine(args []string) (confined []string) {
 		}
 		confined = append(confined, arg)
 	}
+	if command == "init" && slices.Contains(args, "--hosts") && !slices.Contains(args, "--server") {
+		confined = append(confined, "--server", "mds") // this machine may have the name of one of the hosts
+	}
 	return confined
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/terracefs/terrace/internal/manual"
+	"github.com/terracefs/terrace/internal/namespace"
 )
 
 // scenes make what the manual takes for granted. Each is played before a command that starts with its key.
@@ -12,12 +13,17 @@ var scenes = map[string]func(*model){
 	"mds init":            func(m *model) { m.Must(os.Remove(m.path("terrace.yaml"))) },
 	"mds wait /ai/step-":  func(m *model) { m.protect("/ai/step-100/model.pt") },
 	"mds where /ai/a.bin": func(m *model) { m.protect("/ai/a.bin") },
-	"mds ls":              func(m *model) { m.protect("/ai/runs/7/log") },
-	"mds volume drain":    func(m *model) { m.Write("/ai/old", "filer", "old") },
-	"mds volume pause":    func(m *model) { m.Write("/ai/new", "gpu07", "new") },
-	"mds stage":           func(m *model) { m.Write("/ai/datasets/coco/1.jpg", "filer", "cat") },
-	"mds adopt nfs://":    func(m *model) { m.put("nas1/report.txt", "report") },
-	"mds cp":              func(m *model) { m.put("dataset/1.jpg", "cat") },
+	"mds ls": func(m *model) {
+		m.protect("/ai/runs/7/log")
+		for _, name := range []string{"/ai/runs", "/ai/runs/7", "/ai/runs/7/log"} {
+			m.Change(name, func(_ *namespace.Tx, ino *namespace.Inode) { ino.UID = uint32(os.Geteuid()) })
+		}
+	},
+	"mds volume drain": func(m *model) { m.Write("/ai/old", "filer", "old") },
+	"mds volume pause": func(m *model) { m.Write("/ai/new", "gpu07", "new") },
+	"mds stage":        func(m *model) { m.Write("/ai/datasets/coco/1.jpg", "filer", "cat") },
+	"mds adopt nfs://": func(m *model) { m.put("nas1/report.txt", "report") },
+	"mds cp":           func(m *model) { m.put("dataset/1.jpg", "cat") },
 	"mds adopt s3://corpus/v2": func(m *model) {
 		m.Must(m.buckets.CreateBucket("corpus"))
 		_, err := m.buckets.PutObject("corpus", "v2/a.txt", nil, strings.NewReader("a"), 1, nil)

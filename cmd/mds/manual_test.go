@@ -74,8 +74,8 @@ func follow(t *testing.T, commands []manual.Command) {
 	}
 }
 
-// varying is a size, a number, an id or a checksum, or a user at a host.
-var varying = regexp.MustCompile(`\b\d[\d.]* ([KMGT]i)?B\b|\b[0-9a-f]{12,}\b|objects/\w+|\b\d[\d,T]*|\S+@\S+`)
+// varying is a time, a size, a number, an id or a checksum, or a user at a host.
+var varying = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]+(Z|[+-][\d:]{5})|\b\d[\d.]* ([KMGT]i)?B\b|\b[0-9a-f]{12,}\b|objects/\w+|\b\d[\d,T]*|\S+@\S+`)
 
 func shape(line string) string {
 	return varying.ReplaceAllString(strings.Join(strings.Fields(line), " "), "#")

@@ -84,7 +84,7 @@ func keepsItsRecordsFromOthers(s *site) {
 		s.t.Fatalf("a mover's token got %s", reply)
 	}
 	// Were east's address main's, main's own answer must not pass for east's.
-	_, err = s.main.mds.Peer(s.ctx(), []byte(`{"From": "main", "To": "east", "Order": {"Verb": "object"}}`))
+	_, err = s.main.mds.Peer(s.ctx(), []byte(`{"From": "main", "To": "east", "Order": {"Verb": "veto"}}`))
 	s.says(err, "check the addresses")
 	_, err = s.east.mds.Peer(s.ctx(), []byte(`{"From": "main", "To": "east", "Cluster": "other", "Order": {"Verb": "retire"}}`))
 	s.says(err, "is of cluster")
