@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 )
 
 // builder turns the parser's tree into Nodes, expanding aliases within the limits.
@@ -49,7 +50,7 @@ func (b *builder) build(from ast.Node, pos Pos, depth int) *Node {
 		b.abort(n, "YAML reads *%s as an alias, and no anchor has that name; put the value in quotes", name)
 	case *ast.TagNode:
 		if from.Start.Value == "!!str" {
-			return b.build(from.Value, pos, depth)
+			return b.buildText(from.Value, pos, depth)
 		}
 		b.abort(n, "YAML reads %s as a tag; remove it, or put the value in quotes", from.Start.Value)
 	case *ast.MappingNode:
@@ -68,6 +69,14 @@ func (b *builder) build(from ast.Node, pos Pos, depth int) *Node {
 	}
 	b.admit(n, depth)
 	return n
+}
+
+// buildText is build for a key or after !!str, where null is a word like any other.
+func (b *builder) buildText(from ast.Node, pos Pos, depth int) *Node {
+	if word, ok := from.(*ast.NullNode); ok && word.Token.Type == token.NullType {
+		from = ast.String(word.Token)
+	}
+	return b.build(from, pos, depth)
 }
 
 func (b *builder) buildItems(n *Node, values []ast.Node, depth int) {
@@ -94,7 +103,7 @@ func (b *builder) buildFields(n *Node, values []*ast.MappingValueNode, depth int
 			merged = append(merged, b.build(value.Value, pos, depth).Items()...)
 			continue
 		}
-		key := b.build(value.Key, pos, depth)
+		key := b.buildText(value.Key, pos, depth)
 		pos.Key = joinKey(n.Key, key.text)
 		child := b.build(value.Value, pos, depth+1)
 		child.name = key.text

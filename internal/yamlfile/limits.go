@@ -25,7 +25,7 @@ var (
 	tooLong = fmt.Sprintf("longer than the limit of %d bytes", maxValue)
 )
 
-// checkTokens refuses a second document, and the shapes that are costly to parse.
+// checkTokens refuses a second document, what the parser would misread, and the shapes that are costly to parse.
 func (d *document) checkTokens(tokens token.Tokens) {
 	var (
 		s         shape
@@ -46,12 +46,25 @@ func (d *document) checkTokens(tokens token.Tokens) {
 			return
 		default:
 			started = started || !strings.HasPrefix(d.line(line), "%")
+			if s.followsBareDash(t) {
+				d.failLine(s.last.Position.Line, "a dash has nothing after it; remove it, or give it a value")
+				return
+			}
+			if lostTab(t) {
+				d.failLine(line, "holds a tab within a value; use a space, or put the value in quotes")
+				return
+			}
 			if text := s.next(t); text != "" {
 				d.failLine(line, text)
 				return
 			}
 		}
 	}
+}
+
+// lostTab reports whether the lexer has dropped a tab from an unquoted value, and so joined two words.
+func lostTab(t *token.Token) bool {
+	return t.Indicator == token.NotIndicator && strings.Contains(strings.TrimSpace(t.Origin), "\t") && !strings.Contains(t.Value, "\t")
 }
 
 // shape follows a document's structure token by token.
@@ -114,6 +127,12 @@ func (s *shape) enter(column int) *block {
 		s.blocks = append(s.blocks, block{column: column})
 	}
 	return &s.blocks[len(s.blocks)-1]
+}
+
+// followsBareDash reports whether t is a key in line with an empty item, which the parser would put inside that item.
+func (s *shape) followsBareDash(t *token.Token) bool {
+	return s.last != nil && s.last.Type == token.SequenceEntryType && t.Type != token.SequenceEntryType &&
+		t.Position.Column == s.last.Position.Column
 }
 
 // endsEmptyValue reports whether t comes where the previous key or dash needed its value.

@@ -61,6 +61,8 @@ func TestHoweverItWasSaved(t *testing.T) {
 
 func TestForms(t *testing.T) {
 	for text, want := range map[string]string{
+		"title:\t'a\tb'\t# c\td":                               "1:title=a\tb",
+		"title: !!str null":                                    "1:title=null",
 		"items: {name: a}":                                     "1:items.name=a",
 		"%YAML 1.2\n---\ntitle: a":                             "3:title=a",
 		"title: >\n  a\n  b\n":                                 "1:title=a b",
@@ -87,12 +89,16 @@ func TestMistakes(t *testing.T) {
 		{"later: a", "f.yaml:1: later: not supported in this version"},
 		{"title: a\n\ntitle: b", "f.yaml:3: title: repeats the key on line 1"},
 		{"title: [a]", "f.yaml:1: title: expected a single value, not a list"},
+		{"title: !!str", "f.yaml:1: title: is empty"},
 		{"title:", "f.yaml:1: title: is empty"},
 		{"title: “a”", "f.yaml:1: title: starts with a curly quote"},
 		{"items: [a]", `f.yaml:1: items: expected "key: value" pairs, not a single value; the keys here are name, size`},
 		{"items:\n- size: 1\n- name: []", "f.yaml:2: items: the key \"name\" is missing; add it\nf.yaml:3: items.name: expected"},
 		{"items:\n\t- name: a", "f.yaml:2: name: is indented with a tab"},
 		{"---\n---\ntitle: a", "f.yaml:2: a second YAML document"},
+		{"title: 1\t2", "f.yaml:1: title: holds a tab"},
+		{"items:\n- name: a\n-\ntitle: b", "f.yaml:3: a dash has nothing after it"},
+		{"null: a", "f.yaml:1: null: unknown key"},
 		{"title:\u00a0a", "f.yaml:1: holds a no-break space"},
 		{"```yaml\ntitle: a\n```", "remove the ``` lines"},
 		{strings.Repeat("- a:\n", 1002), "more than 1000 empty values"},
