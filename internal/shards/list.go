@@ -3,12 +3,14 @@ package shards
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -104,11 +106,16 @@ func (l *listing) walk(ctx context.Context, folder string) error {
 	return nil
 }
 
+// leadsNowhere tells a broken link from one whose file cannot be reached, as when a server fails.
+func leadsNowhere(err error) bool {
+	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+}
+
 func (l *listing) add(name string, kind fs.FileMode) error {
 	info, err := os.Stat(path.Join(l.dir, name))
 	var what string
 	switch {
-	case err != nil && (kind != fs.ModeSymlink || os.IsPermission(err)):
+	case err != nil && (kind != fs.ModeSymlink || !leadsNowhere(err)):
 		return quoted(err)
 	case err != nil:
 		what = "a broken link"

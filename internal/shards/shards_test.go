@@ -145,6 +145,24 @@ func TestLinksAndSpecialFiles(t *testing.T) {
 	}
 }
 
+// A link that cannot be followed just now may lead to a sample, so --skip-special must not drop it.
+func TestOnlyALinkToNothingIsBroken(t *testing.T) {
+	dir := t.TempDir()
+	deep := dir
+	for len(deep) < 3900 {
+		deep += "/" + strings.Repeat("d", 100)
+	}
+	must(t, os.MkdirAll(deep, 0o700), os.WriteFile(deep+"/a.txt", nil, 0o600))
+	root, err := os.OpenRoot(deep)
+	must(t, err)
+	must(t, root.Symlink("a.txt", strings.Repeat("b", 255)), root.Close())
+	opts := usual
+	opts.SkipSpecial = true
+	if r, err := Pack(t.Context(), dir, t.TempDir(), opts); !errors.Is(err, unix.ENAMETOOLONG) {
+		t.Errorf("got %v, and %d entries were skipped", err, len(r.Skipped))
+	}
+}
+
 func TestFailureLeavesNothing(t *testing.T) {
 	for name, c := range map[string]struct {
 		meddle func(last string, cancel func()) error
