@@ -39,8 +39,9 @@ func (r *run) stream(ctx context.Context) ([]Result, error) {
 func (r *run) readWhole(ctx context.Context, file int, buf []byte) error {
 	return r.opened(ctx, file, func(f File) (err error) {
 		for at := int64(0); at < r.size && err == nil; at += chunk {
-			err = r.readRange(ctx, f, file, at, min(chunk, r.size-at), buf)
-			r.done.Add(chunk)
+			length := min(chunk, r.size-at)
+			err = r.readRange(ctx, f, file, at, length, buf)
+			r.done.Add(length)
 		}
 		return err
 	})
