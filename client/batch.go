@@ -17,10 +17,10 @@ const (
 	batchMembers, batchBytes = 128, 1 << 20
 )
 
-// Contents are the bytes of one file of a batch.
+// Contents is one file that [Client.ReadFiles] has read.
 type Contents struct {
-	Name string
-	Data []byte
+	Name string // as it was given
+	Data []byte // the caller's to keep
 }
 
 // batch is what one goroutine reads: about one round trip's files, and the packed ones among them.
@@ -36,6 +36,10 @@ type batch struct {
 // one failure does not end the rest. A file has every change that was acknowledged before the loop began.
 //
 // Pass a whole epoch's names in one call, so that a pack of which much is wanted is read in one go.
+// A Client that dialled "/", and not a share, reads packed files through the server.
+//
+// Do not change names during the loop. Some 200 files are held in memory whatever their size, and
+// more if they are packed: use [Client.Open] for large ones.
 func (c *Client) ReadFiles(names []string) iter.Seq2[Contents, error] {
 	return func(yield func(Contents, error) bool) {
 		r := &batchReader{client: c, rest: names, plan: newPreloads(len(names))}

@@ -2,9 +2,15 @@
 //
 // It speaks NFSv4.2 or 4.1, so other servers work too. A Client is an [fs.FS], and names are as in
 // that package: slash-separated and relative to the share, which is ".". They need not be UTF-8.
-// Symlinks are followed within the share; one that leads out of it gives EXDEV.
+// Symlinks are followed within the share; one that is absolute or leads out of it gives EXDEV.
 //
-// Errors are [*fs.PathError]s that wrap the [syscall.Errno] which a mount would give.
+// No name or attribute is cached, so each call acts on what has that name now. Calls outlast a lost
+// connection and a restart of the server, for up to [Options.Timeout]. A [File] sends its writes in the
+// background: check the error of its Sync or Close.
+//
+// An error is an [*fs.PathError] around the [syscall.Errno] that a mount would give; test for one with
+// [errors.Is]. A malformed name, such as "/a" or "a/../b", gives [fs.ErrInvalid], and a Client or File
+// that has been closed gives [fs.ErrClosed].
 package client
 
 import (
@@ -44,7 +50,7 @@ type Options struct {
 	// Connections is how many TCP connections share the calls to each server: 4 by default, 16 at most.
 	Connections int
 	// Timeout is how long a call waits for a server that is away or says to try later, before it
-	// fails with ETIMEDOUT. The default, three minutes, outlasts a restart and its grace period.
+	// fails with ETIMEDOUT, having run or not. The default, three minutes, outlasts a restart and its grace period.
 	Timeout time.Duration
 	// ThroughServer sends every byte through the server: no layouts and no same-host bypass.
 	ThroughServer bool
@@ -76,8 +82,10 @@ var (
 )
 
 // Dial connects to a share, or to a folder in one, such as "ai" or "/ai/runs". The address is a host
-// with an optional port. If that server refers the share to another, the Client goes there. The context
-// bounds only the call to Dial.
+// with an optional port, 2049 by default. If that server refers the share to another, the Client goes
+// there. The context bounds only the call to Dial.
+//
+// The Client keeps the umask that the process has now.
 func Dial(ctx context.Context, address, share string, opts Options) (*Client, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		address = net.JoinHostPort(strings.Trim(address, "[]"), defaultPort)
@@ -145,7 +153,7 @@ func umask() fs.FileMode {
 }
 
 // Close closes the files that are still open, which makes their writes durable, and disconnects.
-// A Client that is never closed delays the server's next start by one lease.
+// It returns those files' errors, joined. A Client that is never closed delays the server's next start by one lease.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	files, closed := slices.Collect(maps.Keys(c.files)), c.files == nil

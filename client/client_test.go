@@ -76,7 +76,11 @@ func testErrors(t *testing.T, c *client.Client) {
 	wantErr(t, c.Remove("d"), syscall.ENOTEMPTY)
 	wantErr(t, c.Rename("missing", "x"), syscall.ENOENT)
 	wantErr(t, c.WriteFile("d", nil, 0o644), syscall.EISDIR)
-	_, err := c.OpenFile("f", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	must(t, errors.Join(c.Symlink("f", "tof"), c.Symlink(".", "here")))
+	wantErr(t, c.WriteFile("here", nil, 0o644), syscall.EISDIR)
+	_, err := c.OpenFile("here/tof", os.O_WRONLY|os.O_TRUNC|syscall.O_NOFOLLOW, 0)
+	wantErr(t, err, syscall.ELOOP)
+	_, err = c.OpenFile("f", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	wantErr(t, err, syscall.EEXIST)
 	if !os.IsExist(err) {
 		t.Errorf("package os does not know %v", err)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -27,6 +29,17 @@ type folder struct {
 	mu     sync.Mutex
 	page   nfs4client.Page
 	cookie uint64
+}
+
+// ReadDir lists a folder, sorted by name. The entries' Info comes with the listing.
+func (c *Client) ReadDir(name string) ([]fs.DirEntry, error) {
+	dir, err := c.openDir(name)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := dir.ReadDir(-1)
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries, err
 }
 
 func (c *Client) openDir(name string) (*folder, error) {

@@ -18,12 +18,15 @@ import (
 //
 // Writes are gathered and sent in the background. They are durable, and sure to be seen through
 // other Files and by other clients, once Sync or Close has returned nil. A write that fails in the
-// background fails every later call. Read fetches ahead of its offset; ReadAt keeps nothing.
+// background fails every later read, write, Sync and Close.
+// Read fetches ahead of its offset; ReadAt keeps nothing.
 type File struct {
 	client *Client
 	file   *nfs4client.File
 	name   string
 	flag   int
+	// reading counts the calls of ReadAt, which do not hold mu while they wait.
+	reading sync.WaitGroup
 
 	mu     sync.Mutex // guards the fields below
 	closed bool
@@ -55,9 +58,10 @@ func (c *Client) Create(name string) (*File, error) {
 
 // OpenFile opens a regular file, like os.OpenFile. As on a mount, O_APPEND does not keep two
 // writers from overwriting each other: it starts at the end that the file had when it was opened.
+// Besides package os's flags it heeds syscall.O_NOFOLLOW, and ignores any other. A folder gives EISDIR.
 func (c *Client) OpenFile(name string, flag int, perm fs.FileMode) (*File, error) {
 	f := &File{client: c, name: name, flag: flag}
-	err := c.at("open", name, follow, func(mount *nfs4client.Client, name string) (err error) {
+	err := c.at("open", name, flag&syscall.O_NOFOLLOW == 0, func(mount *nfs4client.Client, name string) (err error) {
 		if name == "" {
 			return syscall.EISDIR
 		}
@@ -96,7 +100,7 @@ func (f *File) do(op string, access nfs4.Share, fn func() error) error {
 	return pathError(op, f.name, fn())
 }
 
-// Read reads from the file's offset, and advances it.
+// Read reads from the file's offset, and advances it. At the end of the file it gives io.EOF.
 func (f *File) Read(p []byte) (n int, err error) {
 	err = f.do("read", nfs4.ShareRead, func() (err error) {
 		if err := f.behind.drain(); err != nil || len(p) == 0 {
@@ -109,14 +113,23 @@ func (f *File) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// ReadAt fills p from an offset, with several calls in flight if p is large. Calls to it overlap.
+// ReadAt fills p from an offset, with several calls in flight if p is large. It gives io.EOF if the
+// file ends first. Calls to it run in parallel.
 func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, pathError("read", f.name, syscall.EINVAL)
 	}
-	if err := f.do("read", nfs4.ShareRead, f.behind.drain); err != nil {
+	err := f.do("read", nfs4.ShareRead, func() error {
+		err := f.behind.drain()
+		if err == nil {
+			f.reading.Add(1)
+		}
+		return err
+	})
+	if err != nil {
 		return 0, err
 	}
+	defer f.reading.Done()
 	n, err := f.file.ReadAt(f.client.ctx, p, offset)
 	if err == nil && n < len(p) {
 		err = io.EOF
@@ -164,7 +177,7 @@ func (f *File) write(p []byte, offset int64) error {
 	return f.behind.sync()
 }
 
-// Seek sets the offset of the next Read or Write.
+// Seek sets the offset of the next Read or Write. With io.SeekEnd it first makes the writes durable.
 func (f *File) Seek(offset int64, whence int) (int64, error) {
 	err := f.do("seek", 0, func() error {
 		switch whence {
@@ -214,7 +227,7 @@ func (f *File) Stat() (found fs.FileInfo, err error) {
 // Sync makes the file's writes durable.
 func (f *File) Sync() error { return f.do("sync", 0, f.behind.sync) }
 
-// Truncate sets the file's size, and leaves its offset alone.
+// Truncate makes the file's writes durable and sets its size. It leaves its offset alone.
 func (f *File) Truncate(size int64) error {
 	return f.do("truncate", nfs4.ShareWrite, func() error {
 		if size < 0 {
@@ -232,14 +245,17 @@ func (f *File) Truncate(size int64) error {
 	})
 }
 
-// Close makes the file's writes durable, and ends the open even if that fails.
+// Close waits for the calls in flight, makes the file's writes durable, and ends the open even if that fails.
 func (f *File) Close() error {
 	return f.do("close", 0, func() error {
 		f.closed = true
 		f.ahead.drop()
+		f.reading.Wait()
+		err := cmp.Or(f.behind.sync(), f.file.Close(f.client.ctx))
+		// Only now, or the Client could disconnect under the last writes.
 		f.client.mu.Lock()
+		defer f.client.mu.Unlock()
 		delete(f.client.files, f)
-		f.client.mu.Unlock()
-		return cmp.Or(f.behind.sync(), f.file.Close(f.client.ctx))
+		return err
 	})
 }

@@ -59,7 +59,7 @@ func (c *Client) locate(s *stretch, plan *preloads) {
 	if errors.Is(err, nfs4.ErrOpIllegal) {
 		c.packs.unknown.Store(true)
 	}
-	packs := make([]member, 1+len(found.Packs))
+	packs := make([]member, 1+len(found.Packs)) // by Place.Pack, so the first is none
 	for i, p := range found.Packs {
 		packs[1+i].pack = c.borrow(mount, p)
 	}

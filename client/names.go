@@ -90,7 +90,7 @@ func (c *Client) Remove(name string) error {
 	})
 }
 
-// Rename moves a file or a folder, replacing in one step what has the new name.
+// Rename moves a file or a folder, replacing in one step what has the new name. Between shares it gives EXDEV.
 func (c *Client) Rename(from, to string) error {
 	if err := checkName(to); err != nil {
 		return pathError("rename", to, err)

@@ -23,7 +23,7 @@ type borrowedPacks struct {
 
 	mu   sync.Mutex
 	all  map[uint64]*pack
-	room int // for more
+	most int // that all may hold
 }
 
 // pack is one descriptor. Closing it under a reader is safe, and sends that file through the server.
@@ -36,7 +36,7 @@ type pack struct {
 func (b *borrowedPacks) allow() {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // its arguments are valid
-	b.all, b.room = make(map[uint64]*pack), int(min(limit.Cur/4, 1<<16))
+	b.all, b.most = make(map[uint64]*pack), int(min(limit.Cur/4, 1<<16))
 }
 
 func (b *borrowedPacks) inUse() bool {
@@ -68,7 +68,7 @@ func (c *Client) borrow(mount *nfs4client.Client, p bypass.Pack) *os.File {
 func (b *borrowedPacks) hold(id uint64, open func() *os.File) *pack {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.all[id] == nil && len(b.all) < b.room {
+	if b.all[id] == nil && len(b.all) < b.most {
 		p := &pack{open: sync.OnceValue(open)}
 		p.expiry = time.AfterFunc(packLife, func() { b.release(id, p) })
 		b.all[id] = p
@@ -94,7 +94,7 @@ func (p *pack) close() {
 func (b *borrowedPacks) close() {
 	b.mu.Lock()
 	all := b.all
-	b.all, b.room = nil, 0
+	b.all, b.most = nil, 0
 	b.mu.Unlock()
 	for _, p := range all {
 		p.close()

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/terracefs/terrace/internal/nfs4client"
@@ -29,10 +27,16 @@ func (c *Client) ReadFile(name string) (data []byte, err error) {
 
 // WriteFile makes a file with the given permissions, less the umask, or overwrites one. The bytes
 // are durable when it returns. Up to 128 KiB take one round trip, open and close included.
+//
+// As with os.WriteFile, a failure may leave the file empty or partly written. To replace a file in
+// one step, write it under another name and use [Client.Rename].
 func (c *Client) WriteFile(name string, data []byte, perm fs.FileMode) error {
-	if len(data) <= nfs4client.SmallFile && name != "." {
+	if len(data) <= nfs4client.SmallFile {
 		small := true
 		err := c.at("write", name, follow, func(mount *nfs4client.Client, name string) error {
+			if name == "" {
+				return syscall.EISDIR
+			}
 			err := mount.WriteSmall(c.ctx, name, data, unixMode(perm&^c.umask))
 			small = !errors.Is(err, nfs4client.ErrNotSmall)
 			return err
@@ -50,15 +54,4 @@ func (c *Client) WriteFile(name string, data []byte, perm fs.FileMode) error {
 		err = closed
 	}
 	return err
-}
-
-// ReadDir lists a folder, sorted by name. The entries' Info comes with the listing.
-func (c *Client) ReadDir(name string) ([]fs.DirEntry, error) {
-	dir, err := c.openDir(name)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := dir.ReadDir(-1)
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries, err
 }
