@@ -57,7 +57,11 @@ func (d *document) parse() ast.Node {
 	if d.checkLines(); len(d.problems) > 0 {
 		return nil
 	}
-	tokens := lexer.Tokenize(blankComments(d.lines))
+	text := blankComments(d.lines)
+	if d.checkEscapes(text); len(d.problems) > 0 {
+		return nil
+	}
+	tokens := lexer.Tokenize(text)
 	if d.checkTokens(tokens); len(d.problems) > 0 {
 		return nil
 	}

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/goccy/go-yaml/lexer"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -72,6 +74,25 @@ func lineProblem(line string) string {
 		return "holds a no-break space, as text copied from a web page may; use plain spaces"
 	}
 	return ""
+}
+
+var escape = regexp.MustCompile(`\\(x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U00(0[[:xdigit:]]|10)[[:xdigit:]]{4}|.)`)
+
+// checkEscapes reports a bad escape in double quotes. The lexer takes any letters after \x, \u and \U
+// for digits, so it is shown those as an escape that it refuses.
+func (d *document) checkEscapes(text string) {
+	if !strings.Contains(text, `\`) {
+		return
+	}
+	text = escape.ReplaceAllStringFunc(text, func(e string) string {
+		if e == `\x` || e == `\u` || e == `\U` {
+			return `\q`
+		}
+		return e
+	})
+	if t := lexer.Tokenize(text).InvalidToken(); t != nil && strings.Contains(t.Error, "unknown escape") {
+		d.failLine(t.Position.Line, "holds a backslash that starts no valid escape; put the value in single quotes")
+	}
 }
 
 // blankComments empties the lines that hold only white space or a comment, whose tabs would
