@@ -40,18 +40,13 @@ func reenter(t *testing.T, opts Options) {
 	}
 	dependOnSources(t, root)
 	output(t, exec.Command("go", "mod", "download")) // The lab has no route out.
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
+	args := []string{"run", "--guests", strconv.Itoa(opts.Guests), "--kernel", kernel}
+	dir, status := runInside(t, root, args, pattern)
+	if status != 0 && emulatorFailed(t, dir) {
+		printLogs(t, dir)
+		t.Log("QEMU corrupted a guest's flags register, so this run shows nothing; running once more")
+		dir, status = runInside(t, root, args, pattern)
 	}
-	dir := makeDir(t)
-	cmd := exec.Command(scriptPath(root), "run", "--guests", strconv.Itoa(opts.Guests), "--kernel", kernel, "--",
-		self, "-test.v", "-test.run="+runPattern(t.Name(), pattern),
-		"-test.timeout="+timeLeft(t).String())
-	cmd.Env = append(os.Environ(), insideVariable+"="+t.Name(), "LAB_DIR="+dir, "TMPDIR="+filepath.Join(dir, "tmp"))
-	cmd.Stdout = t.Output()
-	cmd.Stderr = cmd.Stdout
-	status := testenv.Start(t, cmd).Wait()
 
 	outcome, _ := os.ReadFile(filepath.Join(dir, outcomeFile))
 	switch {
@@ -63,6 +58,22 @@ func reenter(t *testing.T, opts Options) {
 	case string(outcome) != ran:
 		t.Fatal("the test did not run in the lab")
 	}
+}
+
+// runInside runs the test in a lab that it starts with args, and returns the lab's folder and the exit status.
+func runInside(t *testing.T, root string, args []string, pattern string) (dir string, status int) {
+	t.Helper()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir = makeDir(t)
+	cmd := exec.Command(scriptPath(root), append(args, "--",
+		self, "-test.v", "-test.run="+runPattern(t.Name(), pattern), "-test.timeout="+timeLeft(t).String())...)
+	cmd.Env = append(os.Environ(), insideVariable+"="+t.Name(), "LAB_DIR="+dir, "TMPDIR="+filepath.Join(dir, "tmp"))
+	cmd.Stdout = t.Output()
+	cmd.Stderr = cmd.Stdout
+	return dir, testenv.Start(t, cmd).Wait()
 }
 
 func recordOutcome(t *testing.T, dir string) {
@@ -134,18 +145,4 @@ func makeDir(t *testing.T) string {
 		t.Fatal(err)
 	}
 	return dir
-}
-
-func printLogs(t *testing.T, dir string) {
-	t.Helper()
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		t.Error(err)
-	}
-	lines := map[string]int{".log": 60, ".console": 15}
-	for _, entry := range entries {
-		if n, ok := lines[filepath.Ext(entry.Name())]; ok {
-			t.Logf("the end of %s:\n%s", entry.Name(), testenv.Tail(filepath.Join(dir, entry.Name()), n))
-		}
-	}
 }
