@@ -105,7 +105,10 @@ func (e *Engine) accept(m *move, checksum uint64) error {
 		e.suspect(m.target)
 		return e.giveUp(m, 0, failure{job.Target, err.Error()})
 	}
-	_, err = e.ns.Change(m.file, func(_ *namespace.Tx, ino *namespace.Inode) error { return m.addCopy(ino, made, checksum) })
+	err = e.landings.commit([]*move{m}, func() error {
+		_, err := e.ns.Change(m.file, func(_ *namespace.Tx, ino *namespace.Inode) error { return m.addCopy(ino, made, checksum) })
+		return err
+	})
 	switch {
 	case errors.Is(err, errOutdated), errors.Is(err, namespace.ErrStale):
 		return e.giveUp(m, 0, failure{job.Stopped, "the file changed while it was copied"})

@@ -96,6 +96,7 @@ type Engine struct {
 	repacker   *repacker
 	surveys    *surveys
 	stagings   stagings
+	landings   landings
 	census     census
 	speeds     sync.Map // the measured ones, by volume
 	collecting sync.Map // has the members that have a collector

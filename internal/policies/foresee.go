@@ -16,7 +16,11 @@ import (
 // Forecast is Plan for the objectives in force, and the files at or below a path.
 func (e *Engine) Forecast(ctx context.Context, path string) (report.Plan, error) {
 	p, err := e.newPreview(ctx, e.objectives.Load())
-	if err == nil && p.set.Len() > 0 {
+	if err != nil {
+		return report.Plan{}, err
+	}
+	defer p.close()
+	if p.set.Len() > 0 {
 		err = p.walk(ctx, []string{path})
 	}
 	if err != nil {
@@ -32,6 +36,7 @@ func (e *Engine) Foresee(ctx context.Context, source tiers.Spec, files iter.Seq[
 	if err != nil {
 		return report.Plan{}, err
 	}
+	defer p.close()
 	id, err := p.imagine(source)
 	if err != nil {
 		return report.Plan{}, err

@@ -85,9 +85,11 @@ func (e *Engine) acceptPack(pack *move, result job.Result) error {
 		return e.giveUp(pack, 0, failure{job.Target, err.Error()})
 	}
 	var named []bool
-	err = e.ns.Update(pack.file.Share(), func(tx *namespace.Tx) (err error) {
-		named, err = namePack(tx, pack, result)
-		return err
+	err = e.landings.commit(pack.members, func() error {
+		return e.ns.Update(pack.file.Share(), func(tx *namespace.Tx) (err error) {
+			named, err = namePack(tx, pack, result)
+			return err
+		})
 	})
 	committed := slices.Contains(named, true)
 	if err == nil && !committed {

@@ -49,26 +49,29 @@ func (e *Engine) Plan(ctx context.Context, filename string, text []byte) (report
 	}
 	_, staged := e.stagings.list()
 	p, err := e.newPreview(ctx, set.WithStagings(staged))
-	if err == nil {
-		err = p.walk(ctx, objectives.Affected(nil, p.set))
-	}
 	if err != nil {
+		return report.Plan{}, err
+	}
+	defer p.close()
+	if err := p.walk(ctx, objectives.Affected(nil, p.set)); err != nil {
 		return report.Plan{}, err
 	}
 	return p.finish(warnings), nil
 }
 
 func (e *Engine) newPreview(ctx context.Context, set *objectives.Set) (*preview, error) {
-	now, err := e.volumes.measure()
+	now, landed, err := e.landings.watch(e.volumes)
 	if err != nil {
 		return nil, err
 	}
 	return &preview{
 		observer: e.observe(ctx, set), cluster: plan.NewCluster(now.volumes), roomy: withoutLimits(now.volumes), shares: e.newAllowances(now.quotas),
-		linked: map[namespace.ID]bool{}, matches: matches{}, obstacles: tallies{},
+		landed: landed, linked: map[namespace.ID]bool{}, matches: matches{}, obstacles: tallies{},
 		moves: map[plan.Move]report.Flow{}, drops: map[namespace.VolumeID]report.Total{}, credited: map[room]bool{},
 	}, nil
 }
+
+func (p *preview) close() { p.e.landings.forget(p.landed) }
 
 func (p *preview) walk(ctx context.Context, paths []string) error {
 	for _, path := range p.e.inShares(paths) {
@@ -88,6 +91,7 @@ type preview struct {
 	*observer
 	cluster, roomy *plan.Cluster
 	shares         allowances
+	landed         *landed
 	credited       map[room]bool         // the rooms whose caches have been counted as free
 	linked         map[namespace.ID]bool // the files with several names that have been counted
 	// skip leaves files out, and skipped says whether it has. With a goal, only what keeps a file from that is an obstacle.
@@ -110,6 +114,7 @@ func (p *preview) add(ctx context.Context, f tree.File) error {
 		p.skipped = true
 		return nil
 	}
+	p.chargeLanded(f)
 	applying, _, err := p.applyingTo(f)
 	if err != nil || len(applying) == 0 || p.linked[f.ID] {
 		return err
@@ -137,6 +142,16 @@ func (p *preview) add(ctx context.Context, f tree.File) error {
 			p.result.NoRoomFiles += int64(len(cramped))
 			p.result.NoRoomBytes += int64(len(cramped)) * f.Size
 			return nil
+		}
+	}
+}
+
+// chargeLanded takes from the room the copies that a file has got since it was measured.
+func (p *preview) chargeLanded(f tree.File) {
+	for _, c := range f.Copies {
+		if m := p.e.member(c.Volume); m != nil && p.landed.take(f.ID, c.Volume) {
+			p.cluster.Debit(m.ID, f.Size)
+			p.shares[f.ID.Share()].Spend(m.Spec.Tier, f.Size)
 		}
 	}
 }

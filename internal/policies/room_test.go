@@ -176,6 +176,36 @@ func TestAStagingThatCannotFitIsRefused(t *testing.T) {
 	h.eventually("the caches to make room", func() bool { return h.spread("/ai/b") == "gpu1:6 nas:6" })
 }
 
+func TestAPreviewCountsTheCopiesThatLandWhileItRuns(t *testing.T) {
+	for _, pack := range []bool{false, true} {
+		t.Run(fmt.Sprint("pack ", pack), func(t *testing.T) {
+			h := newHarness(t, limited(Limits{Quota: map[tiers.Tier]int64{tiers.NVMe: 700}}))
+			h.writeHundreds("/ai/a", "nas", 3)
+			h.apply(fmt.Sprintf("objectives: [{name: a, place_on: gpu1, pack: %t}]", pack))
+			p, err := h.newPreview(t.Context(), h.objectives.Load())
+			h.Must(err)
+			h.startMover()
+			h.eventually("the copies", func() bool { return strings.HasPrefix(h.spread("/ai/a"), "gpu1:3") })
+			h.Must(p.walk(t.Context(), []string{"/ai/a"}))
+			if left := p.shares[1].Left(tiers.NVMe); left != 400 {
+				t.Errorf("the quota leaves %d bytes, want 400", left)
+			}
+			if p.close(); len(h.landings.watches) > 0 {
+				t.Error("the preview still watches")
+			}
+		})
+	}
+}
+
+func TestAFileOfTwoStagingsNeedsItsRoomOnce(t *testing.T) {
+	h := newHarness(t, smallHosts(0))
+	h.writeHundreds("/ai/a", "nas", 4)
+	h.writeHundreds("/ai/b", "nas", 6)
+	h.Must(h.stage("one", "/ai/a", "gpu1", false))
+	h.Must(h.stage("two", "/ai/a", "gpu1", false))
+	h.Must(h.stage("three", "/ai/b", "gpu1", false))
+}
+
 func TestBadStagings(t *testing.T) {
 	h := newHarness(t)
 	h.Write("/ai/a", "nas", "bytes")

@@ -155,16 +155,22 @@ func (e *Engine) admit(ctx context.Context, s staging, others []staging) error {
 	if err != nil {
 		return err
 	}
+	defer p.close()
 	all := slices.Collect(set.All())[set.Len():]
+	// A forecast is for all of a file's stagings, so each file gets one. Those of the new staging come last.
+	counted := []*objectives.Objective{all[len(others)]}
+	p.skip = func(f tree.File) bool {
+		return slices.ContainsFunc(counted, func(o *objectives.Objective) bool { return o.Covers(f.Path) })
+	}
 	for i, other := range others {
 		if !e.stagings.hasArrived(other) {
 			clear(p.moves)
-			// The new staging's own files are counted once, below.
-			p.skip = func(f tree.File) bool { return all[len(others)].Covers(f.Path) }
+			p.skipped = false
 			if err := p.walk(ctx, []string{string(other.Path)}); err != nil {
 				return err
 			}
 			e.stagings.noteArrived(other, p.matches[all[i]].Met == p.matches[all[i]].Files && !p.skipped)
+			counted = append(counted, all[i])
 		}
 	}
 	p.skip, p.goal, p.obstacles, p.result = nil, all[len(others)], tallies{}, report.Plan{}
