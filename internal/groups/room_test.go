@@ -67,6 +67,8 @@ func makesRoomForAnotherGroup(s *site) {
 	s.apply("objectives: [{name: a, path: /ai, place_on: [slow]}, {name: b, path: /team, place_on: [fast]}]")
 	s.main.fill("/ai", 15)
 	s.eventually("east to count them", func() bool { return s.east.fast().Free == 500 })
+	// Until its planner has looked again, east may overshoot.
+	s.eventually("east to plan with them", func() bool { return s.east.mds.Idle(s.ctx()) })
 	s.east.Write("/team/big", "slow", strings.Repeat(hundred, 10))
 	s.east.awaitOn("/team/big", "fast slow")
 	if ours := s.main.fast().Bytes; ours > 1000 {
