@@ -51,6 +51,8 @@ type site struct {
 // readmeStep is a block of commands, and the sentence before it, which says where to run them.
 var readmeStep = regexp.MustCompile("(?s)\nOn (`mds`|`gpu1`|each host)[^\n]*\n\n```sh\n(.*?)```")
 
+var volumeUp = regexp.MustCompile(`(?m)^gpu[12] .*\bup\b`)
+
 func followReadme(t *testing.T, l *lab.Lab) *site {
 	text, err := os.ReadFile("../README.md")
 	if err != nil {
@@ -79,6 +81,9 @@ func followReadme(t *testing.T, l *lab.Lab) *site {
 				t.Fatalf("init has not printed:\n%s", commands)
 			}
 			s.onEach(t, commands)
+			testenv.Eventually(t, "both volumes to be up, as the README says", func() bool {
+				return len(volumeUp.FindAllString(s.server.run(t, "mds volume list"), -1)) == 2
+			})
 		}
 	}
 	requireLines(t, s.onServer, `/ai/step-100/model.pt: 8.0 MiB, aligned, safe`, ` *gpu1 +nvme +current`, ` *gpu2 +nvme +current`, `0 problems`)
