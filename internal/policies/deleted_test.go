@@ -322,5 +322,6 @@ func TestASafeSetIsNotGivenUpForOneThatNothingMakesSafe(t *testing.T) {
 	_, err := h.DeletedSets(t.Context(), "/ai/run", report.Discard)
 	h.Must(err)
 	h.expectDeleted()
+	h.startMover() // a job for a file that has gone ends when it is leased
 	h.sound()
 }

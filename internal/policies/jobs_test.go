@@ -186,12 +186,13 @@ func TestJobGoesToTheLocalMoverFirst(t *testing.T) {
 	h.apply(alsoOnNAS)
 	h.Write("/ai/a", "gpu1", "bytes")
 	h.eventually("the job", func() bool { return h.status().Backlog.Queued == 1 })
-	if jobs := h.offer(far, 1); len(jobs) != 0 {
-		t.Fatalf("the far mover got %+v", jobs)
-	}
-	if jobs := h.offer(near, 1); len(jobs) != 1 {
-		t.Fatal("the near mover got nothing")
-	}
+	// The job leaves the queue for a moment if its file is evaluated again.
+	h.eventually("the near mover to get it", func() bool {
+		if jobs := h.offer(far, 1); len(jobs) != 0 {
+			t.Fatalf("the far mover got %+v", jobs)
+		}
+		return len(h.offer(near, 1)) == 1
+	})
 }
 
 func TestJobGoesToAnyMoverAfterAWait(t *testing.T) {
