@@ -206,7 +206,8 @@ func (e *Engine) Idle(ctx context.Context) bool {
 }
 
 func (l *loop) idle() bool {
-	idle := l.look(true) == nil && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.evictor.idle() &&
+	quiet := l.e.queue.empty() // or the look may count a job twice, and hide room
+	idle := l.look(true) == nil && quiet && len(l.sweeps) == 0 && !l.pruned && !l.room.grown && l.e.evictor.idle() &&
 		l.e.repacker.idle() && l.e.queue.empty() && l.e.uses.empty()
 	for _, share := range l.e.shares {
 		err := l.e.ns.View(share.ID, func(v *namespace.View) error {

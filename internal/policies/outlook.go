@@ -31,34 +31,51 @@ func (l *loop) look(now bool) error {
 	if !now && epoch == l.outlook.epoch && time.Since(l.outlook.taken) < l.e.opts.Timing.Tick {
 		return nil
 	}
-	p, err := l.e.volumes.measure()
+	p, volumes, shares, err := l.e.roomLeft(l.e.volumes.measure)
 	if err != nil {
 		return err
 	}
 	if err := l.noteStandings(l.e.standings(p)); err != nil {
 		return err
 	}
-	volumes, up := slices.Clone(p.volumes), make(map[namespace.VolumeID]bool)
-	for i := range volumes {
-		v := &volumes[i]
+	up := make(map[namespace.VolumeID]bool)
+	for _, v := range volumes {
 		up[namespace.VolumeID(v.ID)] = v.State == plan.Up
-		incoming, resting := l.e.queue.load(namespace.VolumeID(v.ID))
-		if m := l.e.member(namespace.VolumeID(v.ID)); m != nil {
-			incoming += m.Others().Incoming
-		}
-		if v.Free, v.Incoming = max(v.Free-incoming, 0), incoming; resting {
-			v.Free, v.Total = 0, max(v.Total, 1)
-		}
 	}
 	l.outlook = outlook{
-		taken: time.Now(), epoch: epoch, up: up, cluster: plan.NewCluster(volumes), shares: l.e.newAllowances(p.quotas),
+		taken: time.Now(), epoch: epoch, up: up, cluster: plan.NewCluster(volumes), shares: shares,
 		roomy: sync.OnceValue(func() *plan.Cluster { return withoutLimits(volumes) }),
 	}
-	l.e.chargeQueued(l.outlook.shares)
 	if l.room.retry(slices.Concat(volumes, l.e.quotasAsVolumes(l.outlook.shares)), l.e.opts.Timing.backoff(4)) {
 		l.sweepLines(cramped)
 	}
 	return nil
+}
+
+// roomLeft takes a picture, and returns its volumes and quotas less the jobs under way. It reads the queue
+// first: a job that ends meanwhile then counts twice until the next look, and not nowhere.
+func (e *Engine) roomLeft(measure func() (*picture, error)) (*picture, []plan.Volume, allowances, error) {
+	queued, charges := e.queue.incoming(), e.queuedByQuota()
+	p, err := measure()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	volumes, shares := slices.Clone(p.volumes), e.newAllowances(p.quotas)
+	for i := range volumes {
+		v, id := &volumes[i], namespace.VolumeID(volumes[i].ID)
+		v.Incoming = queued[id]
+		if m := e.member(id); m != nil {
+			v.Incoming += m.Others().Incoming
+		}
+		v.Free = max(v.Free-v.Incoming, 0)
+		if _, resting := e.queue.load(id); resting {
+			v.Free, v.Total = 0, max(v.Total, 1)
+		}
+	}
+	for r, bytes := range charges {
+		shares[r.share].Spend(r.tier, bytes)
+	}
+	return p, volumes, shares, nil
 }
 
 // debit allows, until the next look, for a job that has been queued or, with a negative sign, withdrawn.

@@ -106,6 +106,17 @@ func (q *queue) load(volume namespace.VolumeID) (incoming int64, resting bool) {
 	return 0, false
 }
 
+// incoming returns the bytes on their way to each volume.
+func (q *queue) incoming() map[namespace.VolumeID]int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	bytes := make(map[namespace.VolumeID]int64, len(q.lanes))
+	for volume, l := range q.lanes {
+		bytes[volume] = l.bytes
+	}
+	return bytes
+}
+
 func (q *queue) empty() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

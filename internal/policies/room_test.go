@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/terracefs/terrace/internal/job"
 	"github.com/terracefs/terrace/internal/namespace"
 	"github.com/terracefs/terrace/internal/objectives"
 	"github.com/terracefs/terrace/internal/report"
@@ -194,6 +195,21 @@ func TestAPreviewCountsTheCopiesThatLandWhileItRuns(t *testing.T) {
 				t.Error("the preview still watches")
 			}
 		})
+	}
+}
+
+func TestAJobThatEndsDuringALookStillTakesRoom(t *testing.T) {
+	h := newHarness(t, smallHosts(100), limited(Limits{Quota: map[tiers.Tier]int64{tiers.NVMe: 700}}))
+	h.Write("/ai/a", "nas", hundred)
+	h.apply("objectives: [{name: a, place_on: gpu1}]")
+	j := h.take()
+	_, volumes, shares, err := h.roomLeft(func() (*picture, error) {
+		defer h.report(h.perform(j), job.Committed)
+		return h.volumes.measure()
+	})
+	h.Must(err)
+	if free, left := volumes[0].Free, shares[1].Left(tiers.NVMe); free != 920 || left != 600 {
+		t.Errorf("%d bytes are free and %d allowed, want 920 and 600", free, left)
 	}
 }
 

@@ -56,18 +56,20 @@ func (e *Engine) newAllowances(left quotas) allowances {
 	return all
 }
 
-// chargeQueued takes the copies that are on their way from their shares' quotas.
-func (e *Engine) chargeQueued(a allowances) {
-	if len(a) == 0 {
-		return
+// queuedByQuota sums the copies that are on their way, by share and tier.
+func (e *Engine) queuedByQuota() map[room]int64 {
+	if len(e.opts.Limits) == 0 {
+		return nil
 	}
 	e.queue.mu.Lock()
 	defer e.queue.mu.Unlock()
+	sums := make(map[room]int64)
 	for id, moves := range e.queue.byFile {
 		for _, m := range moves {
-			a[id.Share()].Spend(e.member(m.target).Spec.Tier, m.size)
+			sums[room{share: id.Share(), tier: e.member(m.target).Spec.Tier}] += m.size
 		}
 	}
+	return sums
 }
 
 // quotaID numbers a quota as if it were a volume, for a roomWatch.
