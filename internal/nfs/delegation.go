@@ -17,6 +17,9 @@ func (c *compound) delegate(a *openArgs, o *opening, open nfs4.StateID) state.Of
 	case a.want >= nfs4.WantNone, o.written, a.want == nfs4.WantRead && a.writes(), a.delegated(),
 		c.data.Lags(o.ino, c.client): // sealing may yet change its attributes
 		return state.Offer{}
+	case (a.writes() || o.ino.Size > 0) && a.xor && !c.data.Reachable(c.actor(), o.ino):
+		// Linux asks for a layout at each I/O until it has one. With no open to ask by during a recall, it starts
+		// to recover its state, which deadlocks with handing in a lock that it took under the delegation.
 	case a.xor && (a.access != nfs4.ShareBoth || o.created):
 		// With no open, a write delegation lasts under a second. A file that is opened for update, as a
 		// database is, gains more from keeping it than from saving a CLOSE.

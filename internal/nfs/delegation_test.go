@@ -8,6 +8,7 @@ import (
 	"github.com/terracefs/terrace/internal/memvol"
 	"github.com/terracefs/terrace/internal/nfs4"
 	nc "github.com/terracefs/terrace/internal/nfs4client"
+	"github.com/terracefs/terrace/internal/tiers"
 )
 
 // holder is a client that takes delegations as Linux 6.12 does, and leaves their return to the test.
@@ -87,13 +88,19 @@ func TestWhichOpensADelegationReplaces(t *testing.T) {
 	existing := func(name string) {
 		other.do(with(at("ai"), func(c *nc.Compound) { c.Open(toOpen(name, nfs4.ShareRead)) }).Close(nfs4.CurrentStateID))
 	}
+	written := func(name string) {
+		o := other.open(name, nfs4.ShareWrite)
+		other.do(with(o.at(), func(c *nc.Compound) { c.Write(o.StateID, 0, nfs4.FileSync, []byte("x")) }).Close(o.StateID))
+		f.awaitSeal(name)
+	}
 	for name, c := range map[string]struct {
 		before       func(name string)
 		access, deny nfs4.Share
 		alone        bool
 	}{
 		"read":      {existing, nfs4.ShareRead, 0, true},
-		"write":     {existing, nfs4.ShareWrite, 0, true},
+		"write":     {written, nfs4.ShareWrite, 0, true},
+		"no volume": {existing, nfs4.ShareWrite, 0, false},
 		"create":    {func(string) {}, nfs4.ShareBoth, 0, true},
 		"update":    {existing, nfs4.ShareBoth, 0, false},
 		"deny":      {existing, nfs4.ShareRead, nfs4.ShareWrite, false},
@@ -110,6 +117,23 @@ func TestWhichOpensADelegationReplaces(t *testing.T) {
 		} else if !alone {
 			h.do(o.at().Close(o.StateID))
 		}
+	}
+}
+
+func TestAFileWithNoLayoutKeepsItsOpen(t *testing.T) {
+	f := newFixture(t, setup{volume: struct{ tiers.Writable }{memvol.New()}})
+	h := f.holder(nc.Callbacks{})
+	for _, access := range []nfs4.Share{nfs4.ShareWrite, nfs4.ShareRead} {
+		o, err := h.tryOpen(at("ai"), toOpenXor("f", access))
+		if f.must(err); o.Flags&nfs4.OpenNoStateID != 0 || o.Delegation == nfs4.DelegateNone {
+			t.Fatalf("access %d: %+v", access, o.Opened)
+		}
+		if access == nfs4.ShareWrite {
+			h.do(with(o.at(), func(c *nc.Compound) { c.Write(o.StateID, 0, nfs4.FileSync, []byte("x")) }))
+		}
+		h.do(o.at().Close(o.StateID))
+		h.do(o.at().DelegReturn(o.DelegationID))
+		f.awaitSeal("f")
 	}
 }
 

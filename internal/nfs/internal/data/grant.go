@@ -73,6 +73,14 @@ func (m *Manager) GrantRead(who Actor, id namespace.ID, register Register) error
 	})
 }
 
+// Reachable reports whether a file has a copy that an actor's layouts can name as a rule. It reads only memory.
+func (m *Manager) Reachable(who Actor, ino *namespace.Inode) bool {
+	return slices.ContainsFunc(ino.Copies, func(c namespace.Copy) bool {
+		v := m.volume(c.Volume)
+		return v != nil && !c.Packed() && v.openTo(who)
+	})
+}
+
 // nameable returns the copies that a layout could name. An adopted one costs a call to its source, so it is
 // no mere fallback: it is named only if it is the first.
 func (m *Manager) nameable(ino *namespace.Inode, sources []liveCopy, who Actor) (named []liveCopy) {
