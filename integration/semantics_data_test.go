@@ -214,15 +214,23 @@ func (p pair) appends(t *testing.T) {
 	}
 	p.hold(t, "turns", want)
 
-	const lines = 15
+	p.appendLocked(t, "locked", 15)
+	// The second open recalls the first host's delegation as that writes under its lock, which can deadlock Linux.
+	for i := 0; i < 100 && !t.Failed(); i++ {
+		p.appendLocked(t, fmt.Sprint("locked-", i), 3)
+	}
+}
+
+func (p pair) appendLocked(t *testing.T, name string, lines int) {
 	var writers sync.WaitGroup
 	for _, h := range []host{p.a, p.b} {
-		f := h.open(t, "locked", unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND)
+		f := h.open(t, name, unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND)
 		writers.Go(func() {
 			for range lines {
 				errs := []error{flock(f, unix.LOCK_EX), f.Write(0, []byte(h.mount.Guest.Name+"\n")), flock(f, unix.LOCK_UN)}
 				if !slices.Equal(errs, make([]error, 3)) {
 					t.Errorf("lock, write, unlock: %v", errs)
+					return
 				}
 			}
 			if err := f.Close(); err != nil {
@@ -231,7 +239,7 @@ func (p pair) appends(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	got := string(must(p.a.get("locked", 0))(t))
+	got := string(must(p.a.get(name, 0))(t))
 	if len(got) != 2*lines*len("gpu1\n") || strings.Count(got, "gpu1\n") != lines || strings.Count(got, "gpu2\n") != lines {
 		t.Errorf("the file holds %q", got)
 	}
