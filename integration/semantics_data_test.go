@@ -215,8 +215,11 @@ func (p pair) appends(t *testing.T) {
 	p.hold(t, "turns", want)
 
 	p.appendLocked(t, "locked", 15)
-	// The second open recalls the first host's delegation as that writes under its lock, which can deadlock Linux.
-	for i := 0; i < 100 && !t.Failed(); i++ {
+}
+
+// appendsDuringRecalls has the second host's open recall the first one's delegation as that writes under its lock.
+func (p pair) appendsDuringRecalls(t *testing.T, files int) {
+	for i := 0; i < files && !t.Failed(); i++ {
 		p.appendLocked(t, fmt.Sprint("locked-", i), 3)
 	}
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -79,6 +80,7 @@ func (s semantics) folderVolume(t *testing.T) {
 		t.Errorf("the mds counts %+v; before, %+v", now, before)
 	}
 	p.run(t, dataChecks, rangeChecks)
+	t.Run("recalls", func(t *testing.T) { p.appendsDuringRecalls(t, 100) }) // with no layout, Linux can deadlock
 
 	f := p.a.open(t, "holes", unix.O_RDWR|unix.O_CREAT)
 	succeeds(t, f.Write(0, data[:holeyFile]))
@@ -93,6 +95,9 @@ func (s semantics) minorVersion1(t *testing.T) {
 	g.Run(t, "mkdir /old; mount -t nfs -o vers=4.1 "+lab.Address+":/ai /old; grep -q ' /old .*vers=4.1' /proc/mounts")
 	old := lab.Mount{Guest: g, Dir: "/old"}
 	pair{s.a.on(old), s.b}.in(t, "old").run(t, dataChecks, lockChecks)
+	if os.Getenv("TERRACE_LONG") == "1" { // this can lose an append: see docs/guarantees.md
+		t.Run("recalls", func(t *testing.T) { pair{s.a.on(old), s.b}.in(t, "recalls").appendsDuringRecalls(t, 1000) })
+	}
 	if stats := old.Stats(t); !stats.FlexFiles || stats.PNFSReads == 0 || stats.PNFSWrites == 0 {
 		t.Errorf("the mount did not use pNFS: %+v", stats)
 	}
