@@ -63,7 +63,7 @@ bench:
 soak:
 	@scripts/install-test-deps
 	@scripts/install-test-deps long
-	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 -timeout 60m -run 'OnPostgres|^Test(Adopt|Readme|Services)$$' ./integration ./integration/sim
+	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 -timeout 60m -run 'OnPostgres|^Test(Adopt|Readme|Semantics|Services)$$' ./integration ./integration/sim
 	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 ./internal/kv ./internal/postgres
 	TERRACE_LONG=1 go test $(AS_ROOT) -count=1 -timeout 60m ./packaging
 	go test $(AS_ROOT) -count=1 -timeout 0 -v ./integration/soak -soak '$(SOAK_SECONDS)s'

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +22,6 @@ var dataChecks = []check{
 	{"sparse", pair.sparse},
 	{"mmap", pair.mmap},
 	{"O_DIRECT", pair.direct},
-	{"O_APPEND", pair.appends},
 }
 
 // rangeChecks need NFSv4.2.
@@ -200,52 +197,6 @@ func (p pair) direct(t *testing.T) {
 	succeeds(t, a.Close())
 	succeeds(t, b.Close())
 	p.hold(t, "f", data)
-}
-
-// NFS has no atomic append, so hosts take turns: by closing the file, or with a lock.
-func (p pair) appends(t *testing.T) {
-	var want []byte
-	for i := range 6 {
-		line := fmt.Appendf(nil, "turn %d\n", i)
-		f := []host{p.a, p.b}[i%2].open(t, "turns", unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND)
-		succeeds(t, f.Write(0, line))
-		succeeds(t, f.Close())
-		want = append(want, line...)
-	}
-	p.hold(t, "turns", want)
-
-	p.appendLocked(t, "locked", 15)
-}
-
-// appendsDuringRecalls has the second host's open recall the first one's delegation as that writes under its lock.
-func (p pair) appendsDuringRecalls(t *testing.T, files int) {
-	for i := 0; i < files && !t.Failed(); i++ {
-		p.appendLocked(t, fmt.Sprint("locked-", i), 3)
-	}
-}
-
-func (p pair) appendLocked(t *testing.T, name string, lines int) {
-	var writers sync.WaitGroup
-	for _, h := range []host{p.a, p.b} {
-		f := h.open(t, name, unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND)
-		writers.Go(func() {
-			for range lines {
-				errs := []error{flock(f, unix.LOCK_EX), f.Write(0, []byte(h.mount.Guest.Name+"\n")), flock(f, unix.LOCK_UN)}
-				if !slices.Equal(errs, make([]error, 3)) {
-					t.Errorf("lock, write, unlock: %v", errs)
-					return
-				}
-			}
-			if err := f.Close(); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	writers.Wait()
-	got := string(must(p.a.get(name, 0))(t))
-	if len(got) != 2*lines*len("gpu1\n") || strings.Count(got, "gpu1\n") != lines || strings.Count(got, "gpu2\n") != lines {
-		t.Errorf("the file holds %q", got)
-	}
 }
 
 func fallocate(f remote.File, mode, offset, length int) error {

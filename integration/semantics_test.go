@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -36,7 +35,7 @@ func TestSemantics(t *testing.T) {
 
 		t.Run("df", s.df)
 		t.Run("round trips", s.roundTrips)
-		t.Run("exports", func(t *testing.T) { s.run(t, nameChecks, dataChecks, rangeChecks, lockChecks) })
+		t.Run("exports", func(t *testing.T) { s.run(t, nameChecks, dataChecks, appendChecks, rangeChecks, lockChecks) })
 		t.Run("folder volume", s.folderVolume)
 		t.Run("NFSv4.1", s.minorVersion1)
 		t.Run("shares", s.shares)
@@ -79,8 +78,7 @@ func (s semantics) folderVolume(t *testing.T) {
 	if now := s.Poll(t); min(now.BytesWritten-before.BytesWritten, now.BytesRead-before.BytesRead) < int64(len(data)) {
 		t.Errorf("the mds counts %+v; before, %+v", now, before)
 	}
-	p.run(t, dataChecks, rangeChecks)
-	t.Run("recalls", func(t *testing.T) { p.appendsDuringRecalls(t, 100) }) // with no layout, Linux can deadlock
+	p.run(t, dataChecks, appendChecks, rangeChecks)
 
 	f := p.a.open(t, "holes", unix.O_RDWR|unix.O_CREAT)
 	succeeds(t, f.Write(0, data[:holeyFile]))
@@ -94,10 +92,7 @@ func (s semantics) minorVersion1(t *testing.T) {
 	g := s.Guest(1)
 	g.Run(t, "mkdir /old; mount -t nfs -o vers=4.1 "+lab.Address+":/ai /old; grep -q ' /old .*vers=4.1' /proc/mounts")
 	old := lab.Mount{Guest: g, Dir: "/old"}
-	pair{s.a.on(old), s.b}.in(t, "old").run(t, dataChecks, lockChecks)
-	if os.Getenv("TERRACE_LONG") == "1" { // this can lose an append: see docs/guarantees.md
-		t.Run("recalls", func(t *testing.T) { pair{s.a.on(old), s.b}.in(t, "recalls").appendsDuringRecalls(t, 1000) })
-	}
+	pair{s.a.on(old), s.b}.in(t, "old").run(t, dataChecks, appendChecks, lockChecks)
 	if stats := old.Stats(t); !stats.FlexFiles || stats.PNFSReads == 0 || stats.PNFSWrites == 0 {
 		t.Errorf("the mount did not use pNFS: %+v", stats)
 	}

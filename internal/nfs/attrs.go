@@ -96,10 +96,14 @@ var attrEncoders = [...]attrEncoder{
 		w.Uint32(nfs4.LayoutFlexFiles)
 	},
 	nfs4.AttrSuppAttrExclCreat: func(w *xdr.Writer, _ *subject) { settableAttrs.Write(w) },
-	nfs4.AttrChangeAttrType:    word(0), // it only ever rises
+	nfs4.AttrChangeAttrType:    word(changeUndefined),
 	nfs4.AttrXattrSupport:      yes,
 	nfs4.AttrOpenArguments:     writeOpenArguments,
 }
+
+// changeUndefined promises nothing of the change attribute (RFC 7862, section 12.2.3). It does only rise,
+// but not with each write by layout. Told that it rises, Linux believes a size that such a write has overtaken.
+const changeUndefined = 4
 
 var (
 	delegatedAttrs = nfs4.NewBitmap(nfs4.AttrTimeDelegAccess, nfs4.AttrTimeDelegModify)

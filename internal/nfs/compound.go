@@ -33,7 +33,8 @@ type compound struct {
 	provedFrom netip.Addr // see peer
 
 	minor        uint32
-	count, index int // of operations
+	count, index int     // of operations
+	previous     nfs4.Op // the one before this
 
 	request   state.Request // from SEQUENCE
 	client    *state.Client
@@ -47,6 +48,7 @@ type compound struct {
 	written        bool     // the OPEN has done the work of the next WRITE
 	inCrowd        bool
 	lastUsed       namespace.ID // the observer has heard of it
+	refreshed      namespace.ID // this request has brought its record up to date
 	access         shareAccess
 }
 
@@ -195,7 +197,7 @@ func (c *compound) step() nfs4.Status {
 	err := c.admit(op)
 	if err == nil {
 		err = c.patiently(op)
-		c.made = nil
+		c.made, c.previous = nil, op
 	}
 	if err == nil {
 		err = c.fits(0)

@@ -15,7 +15,7 @@ func (c *compound) delegate(a *openArgs, o *opening, open nfs4.StateID) state.Of
 			return state.Offer{}
 		}
 	case a.want >= nfs4.WantNone, o.written, a.want == nfs4.WantRead && a.writes(), a.delegated(),
-		c.data.Lags(o.ino, c.client): // sealing may yet change its attributes
+		c.data.LagsBehindOthers(o.ino, c.client): // sealing may yet change its attributes
 		return state.Offer{}
 	case (a.writes() || o.ino.Size > 0) && a.xor && !c.data.Reachable(c.actor(), o.ino):
 		// Linux asks for a layout at each I/O until it has one. With no open to ask by during a recall, it starts

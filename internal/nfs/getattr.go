@@ -24,8 +24,17 @@ func (c *compound) getAttr() error {
 	if s.Inode, attrs, err = c.upToDate(s.Inode, attrs); err != nil {
 		return err
 	}
+	if c.sizeMayMislead(s.Inode) {
+		attrs = attrs.Without(nfs4.NewBitmap(nfs4.AttrSize))
+	}
 	s.write(c.w, attrs)
 	return nil
+}
+
+// sizeMayMislead reports whether a size could make a writer append over its own data. Linux goes on
+// writing during these two operations, yet takes the size that follows them for newer than its writes.
+func (c *compound) sizeMayMislead(ino *namespace.Inode) bool {
+	return (c.previous == nfs4.OpLayoutCommit || c.previous == nfs4.OpSetXattr) && c.state.IsWriter(c.client, ino.ID)
 }
 
 // currentSubject is subjectFor, with the current file's record.
@@ -44,10 +53,10 @@ func (c *compound) currentSubject(want nfs4.Bitmap) (*subject, nfs4.Bitmap, erro
 	return s, attrs, err
 }
 
-// lags reports whether a file's record may lack writes that the client must see. Even its own count
-// while no CLOSE is to come: it may be asking for another mount, or giving up its delegation.
+// lags reports whether a file's record may lack writes from before this request. The client's own
+// count too: Linux adopts a smaller size even while it owes a LAYOUTCOMMIT, and appends there.
 func (c *compound) lags(ino *namespace.Inode) bool {
-	return ino.Intent != nil && (c.data.Lags(ino, c.client) || c.state.Uncommitted(c.request, ino.ID))
+	return ino.ID != c.refreshed && c.data.Lags(ino)
 }
 
 // upToDate adds to a file's record the writes that the server has not seen, as far as it can learn

@@ -106,6 +106,9 @@ func (c *compound) layoutCommit() error {
 		return err
 	}
 	after, err := c.committed(before.ID)
+	if after != nil && err == nil {
+		c.refreshed = after.ID
+	}
 	grew := after != nil && after.Size != before.Size
 	if c.w.Bool(grew); grew {
 		c.w.Uint64(uint64(after.Size))
@@ -118,7 +121,6 @@ func (c *compound) layoutCommit() error {
 func (c *compound) committed(id namespace.ID) (*namespace.Inode, error) {
 	if _, unseen := c.state.UnseenWriter(id); unseen {
 		if ino, err := c.data.Refresh(id); err == nil {
-			c.state.NoteCommit(c.request, id)
 			return ino, nil
 		}
 	}

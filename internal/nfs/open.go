@@ -242,7 +242,9 @@ func (c *compound) prepareOpening(a *openArgs, o *opening) (err error) {
 	case o.size != nil:
 		err = c.data.Truncate(c.actor(), o.ino.ID, *o.size)
 	case !a.reclaim() && !a.delegated() && c.lags(o.ino):
-		_, err = c.data.Refresh(o.ino.ID)
+		if _, err = c.data.Refresh(o.ino.ID); err == nil {
+			c.refreshed = o.ino.ID
+		}
 	}
 	if err == nil && !o.created { // it may have been removed, or opened, before the open was on record
 		o.ino, err = c.ns.Inode(o.ino.ID)

@@ -34,15 +34,14 @@ func catchUp(tx *namespace.Tx, ino *namespace.Inode, info tiers.Info, wrote bool
 	intent.Seen, ino.Size = mtime, max(ino.Size, info.Size)
 }
 
-// Lags reports whether a file's record may lack writes that a client does not know of itself.
-func (m *Manager) Lags(ino *namespace.Inode, c *state.Client) bool {
-	if ino.Intent == nil {
-		return false
-	}
-	if holder := ino.Intent.Holder; holder != 0 && (c == nil || holder != holderOf(c.Owner)) {
-		return true
-	}
-	return !m.tracked(ino.ID)
+// Lags reports whether a file's record may lack writes.
+func (m *Manager) Lags(ino *namespace.Inode) bool {
+	return ino.Intent != nil && (ino.Intent.Holder != 0 || !m.tracked(ino.ID))
+}
+
+// LagsBehindOthers reports whether those may be writes that a client does not know of itself.
+func (m *Manager) LagsBehindOthers(ino *namespace.Inode, c *state.Client) bool {
+	return m.Lags(ino) && (ino.Intent.Holder != holderOf(c.Owner) || !m.tracked(ino.ID))
 }
 
 func (m *Manager) tracked(id namespace.ID) (tracked bool) {

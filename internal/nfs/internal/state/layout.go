@@ -24,7 +24,6 @@ type layout struct {
 	read      bool
 	lastGrant uint32    // the stateid's sequence number at that time
 	writable  time.Time // since when it has allowed writing
-	committed Request   // the last LAYOUTCOMMIT with no open behind it
 	// leavesBy is when a client that has returned its delegation should have returned this unasked.
 	leavesBy time.Time
 	// exclusive marks a recall during which nobody is granted a layout on the file.

@@ -39,20 +39,3 @@ func (t *Table) UnseenWriter(id namespace.ID) (since time.Time, unseen bool) {
 	}
 	return since, false
 }
-
-// NoteCommit records that a request has brought the record of such a file up to date.
-func (t *Table) NoteCommit(req Request, id namespace.ID) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if l := t.unseenWriter(id); l != nil {
-		l.committed = req
-	}
-}
-
-// Uncommitted reports whether a file has such a writer, and this request has not just committed for it.
-func (t *Table) Uncommitted(req Request, id namespace.ID) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	l := t.unseenWriter(id)
-	return l != nil && l.committed != req
-}
