@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -18,6 +19,7 @@ import (
 var appendChecks = []check{
 	{"O_APPEND", pair.appends},
 	{"appends during recalls", pair.appendsDuringRecalls},
+	{"appends during listings", pair.appendsDuringListings},
 	{"appends between calls", pair.appendsBetweenCalls},
 	{"appends during calls", pair.appendsDuringCalls},
 }
@@ -50,6 +52,20 @@ func (p pair) appendsDuringRecalls(t *testing.T) {
 	for i := 0; i < rounds(60) && !t.Failed(); i++ {
 		p.appendLocked(t, fmt.Sprint("locked-", i), 3)
 	}
+}
+
+// A listing's reply can overtake that of the GETATTR which tells an appender where the other host stopped.
+func (p pair) appendsDuringListings(t *testing.T) {
+	dir := p.a.open(t, ".", unix.O_DIRECTORY)
+	repeatDuring(t, func() error {
+		changed := errors.Join(p.a.mkdir("new", 0o755), p.a.Do(unix.SYS_RMDIR, p.a.Path("new")))
+		return errors.Join(changed, errorOf(seek(dir, 0, unix.SEEK_SET)), errorOf(dir.Names()))
+	}, func() {
+		for i := 0; i < rounds(2) && !t.Failed(); i++ {
+			p.appendLocked(t, fmt.Sprint("locked-", i), 25)
+		}
+	})
+	succeeds(t, dir.Close())
 }
 
 func (p pair) appendLocked(t *testing.T, name string, lines int) {
@@ -124,26 +140,29 @@ func (p pair) appendsDuringCalls(t *testing.T) {
 		"open":  func(j *journal) error { return p.a.tryOpen(j.name, unix.O_RDONLY) },
 	} {
 		j := p.journal(t, name)
-		j.addDuring(t, rounds(100), call)
+		repeatDuring(t, func() error { return call(j) }, func() {
+			for range rounds(100) {
+				j.add(t)
+			}
+		})
 		succeeds(t, j.Close())
 		p.b.holds(t, name, j.want)
 	}
 }
 
-func (j *journal) addDuring(t *testing.T, lines int, call func(*journal) error) {
+// repeatDuring makes a call over and over while some work is done.
+func repeatDuring(t *testing.T, call func() error, work func()) {
 	var caller sync.WaitGroup
 	var done atomic.Bool
 	defer caller.Wait()
 	defer done.Store(true)
 	caller.Go(func() {
 		for !done.Load() {
-			if err := call(j); err != nil {
+			if err := call(); err != nil {
 				t.Error(err)
 				return
 			}
 		}
 	})
-	for range lines {
-		j.add(t)
-	}
+	work()
 }

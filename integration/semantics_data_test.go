@@ -22,6 +22,8 @@ var dataChecks = []check{
 	{"sparse", pair.sparse},
 	{"mmap", pair.mmap},
 	{"O_DIRECT", pair.direct},
+	{"separate ranges", pair.ranges},
+	{"random calls", pair.randomCalls},
 }
 
 // rangeChecks need NFSv4.2.
@@ -194,6 +196,22 @@ func (p pair) direct(t *testing.T) {
 		sameBytes(t, "the other host's read", must(b.Read(at, block))(t), piece)
 		a, b = b, a
 	}
+	succeeds(t, a.Close())
+	succeeds(t, b.Close())
+	p.hold(t, "f", data)
+}
+
+// Hosts that write separate ranges learn of each other's when they sync.
+func (p pair) ranges(t *testing.T) {
+	const half = 8192
+	data := noise(1, 2*half)
+	a, b := p.a.open(t, "f", unix.O_WRONLY|unix.O_CREAT), p.b.open(t, "f", unix.O_WRONLY)
+	must(a.Stat())(t)
+	succeeds(t, b.Write(half, data[half:]))
+	succeeds(t, b.Do(unix.SYS_FSYNC))
+	succeeds(t, a.Write(0, data[:half]))
+	succeeds(t, a.Do(unix.SYS_FSYNC))
+	equal(t, "the size", must(a.Stat())(t).Size, 2*half)
 	succeeds(t, a.Close())
 	succeeds(t, b.Close())
 	p.hold(t, "f", data)

@@ -46,9 +46,9 @@ type compound struct {
 	opened         bool     // an OPEN has succeeded
 	made           *opening // the file that the OPEN under way has created
 	written        bool     // the OPEN has done the work of the next WRITE
+	knowsSize      bool     // the LAYOUTCOMMIT was from the file's only writer, who wrote its last byte
 	inCrowd        bool
 	lastUsed       namespace.ID // the observer has heard of it
-	refreshed      namespace.ID // this request has brought its record up to date
 	access         shareAccess
 }
 

@@ -131,17 +131,16 @@ func (v *visitor) Stat(ctx context.Context, id namespace.ID) (ino *namespace.Ino
 	return ino, err
 }
 
-// stat describes the current file, for a gateway, which cannot leave out the size.
+// stat describes the current file for a gateway. It waits for the true size, since any caller may mean to append.
 func (c *compound) stat() (*namespace.Inode, error) {
 	ino, err := c.inode()
-	if err != nil {
-		return nil, err
+	if err == nil && c.data.Lags(ino) {
+		ino, err = c.data.Refresh(ino.ID)
 	}
-	ino, known, err := c.upToDate(ino, contentAttrs)
-	if err == nil && known.Empty() {
-		return nil, &later.Error{Why: "the file's size is not known"}
+	if err != nil || ino.Type != namespace.Regular {
+		return ino, err
 	}
-	return ino, err
+	return c.withHoldersCache(ino)
 }
 
 func (v *visitor) Lags(ino *namespace.Inode) bool {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,6 +47,7 @@ type fixture struct {
 	server *Server
 	addr   string
 	stop   func()
+	full   atomic.Bool // the metadata disk
 }
 
 // newestVolume places every file on the volume that was added last.
@@ -71,7 +73,12 @@ func newFixture(t testing.TB, s setup) *fixture {
 	dir, err := os.MkdirTemp("", "nfs") // not t.TempDir, as a fuzz target's server outlives one test
 	f.must(err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	store, err := kv.OpenBolt(filepath.Join(dir, "db"), kv.BoltOptions{Failpoint: func(string) error { return nil }})
+	store, err := kv.OpenBolt(filepath.Join(dir, "db"), kv.BoltOptions{Failpoint: func(step string) error {
+		if step == "commit" && f.full.Load() {
+			return kv.ErrFull
+		}
+		return nil
+	}})
 	f.must(err)
 	f.store = store
 	f.start()

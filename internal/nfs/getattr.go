@@ -21,20 +21,20 @@ func (c *compound) getAttr() error {
 	if err != nil {
 		return err
 	}
-	if s.Inode, attrs, err = c.upToDate(s.Inode, attrs); err != nil {
-		return err
-	}
-	if c.sizeMayMislead(s.Inode) {
+	// Linux goes on writing during LAYOUTCOMMIT and SETXATTR, yet takes the size that follows them for newer than
+	// its writes. With the change attribute alone, it takes its own size for confirmed.
+	switch {
+	case c.previous == nfs4.OpLayoutCommit && c.knowsSize:
 		attrs = attrs.Without(nfs4.NewBitmap(nfs4.AttrSize))
+	case (c.previous == nfs4.OpLayoutCommit || c.previous == nfs4.OpSetXattr) && c.state.IsWriter(c.client, s.ID):
+		attrs = attrs.Without(contentAttrs)
+	default:
+		if s.Inode, attrs, err = c.upToDate(s.Inode, attrs); err != nil {
+			return err
+		}
 	}
 	s.write(c.w, attrs)
 	return nil
-}
-
-// sizeMayMislead reports whether a size could make a writer append over its own data. Linux goes on
-// writing during these two operations, yet takes the size that follows them for newer than its writes.
-func (c *compound) sizeMayMislead(ino *namespace.Inode) bool {
-	return (c.previous == nfs4.OpLayoutCommit || c.previous == nfs4.OpSetXattr) && c.state.IsWriter(c.client, ino.ID)
 }
 
 // currentSubject is subjectFor, with the current file's record.
@@ -53,27 +53,25 @@ func (c *compound) currentSubject(want nfs4.Bitmap) (*subject, nfs4.Bitmap, erro
 	return s, attrs, err
 }
 
-// lags reports whether a file's record may lack writes from before this request. The client's own
-// count too: Linux adopts a smaller size even while it owes a LAYOUTCOMMIT, and appends there.
-func (c *compound) lags(ino *namespace.Inode) bool {
-	return ino.ID != c.refreshed && c.data.Lags(ino)
-}
-
-// upToDate adds to a file's record the writes that the server has not seen, as far as it can learn
-// of them. It returns the attributes that may be reported.
+// upToDate adds to a file's record the writes that the server has not seen, and returns the attributes
+// that may be reported. The client's own writes count too: Linux adopts a smaller size even while it
+// owes a LAYOUTCOMMIT, and appends there.
 func (c *compound) upToDate(ino *namespace.Inode, attrs nfs4.Bitmap) (*namespace.Inode, nfs4.Bitmap, error) {
 	if ino.Type != namespace.Regular || attrs.And(contentAttrs).Empty() && (!c.opts.DelegateTimes || !attrs.Has(nfs4.AttrTimeAccess)) {
 		return ino, attrs, nil
 	}
-	if c.lags(ino) {
+	if c.data.Lags(ino) {
 		switch fresh, err := c.data.Refresh(ino.ID); {
 		case err == nil:
 			ino = fresh
-		case c.state.IsWriter(c.client, ino.ID):
-			// A writer would adopt too small a size, and append over what it had synced.
+		case !c.state.HasOpen(c.client, ino.ID): // so it only looks, and its OPEN would wait
+			if !later.Is(err) {
+				c.opts.Log.Warn("reporting a size that may be out of date", "file", ino.ID, "error", err)
+			}
+		case c.previous == nfs4.OpPutFH && c.index == c.count-1: // given no size, it would append at its old one
+			return nil, attrs, err
+		default: // a CLOSE or the like must not wait
 			attrs = attrs.Without(contentAttrs)
-		case !later.Is(err):
-			c.opts.Log.Warn("reporting a size that may be out of date", "file", ino.ID, "error", err)
 		}
 	}
 	ino, err := c.withHoldersCache(ino)

@@ -88,10 +88,11 @@ func (c *compound) grantLayout(ino *namespace.Inode, sid nfs4.StateID, write boo
 func (c *compound) layoutCommit() error {
 	c.r.Fixed(16) // the range
 	reclaim, sid := c.r.Bool(), c.readStateID()
-	if c.r.Bool() { // the last byte written, and the mtime: the volume knows better
-		c.r.Uint64()
-	}
+	var end uint64
 	if c.r.Bool() {
+		end = c.r.Uint64() + 1
+	}
+	if c.r.Bool() { // the mtime: the volume knows better
 		nfs4.ReadTime(c.r)
 	}
 	kind, _ := c.r.Uint32(), c.r.Opaque(rpc.MaxRecord)
@@ -106,9 +107,7 @@ func (c *compound) layoutCommit() error {
 		return err
 	}
 	after, err := c.committed(before.ID)
-	if after != nil && err == nil {
-		c.refreshed = after.ID
-	}
+	c.knowsSize = after != nil && end > 0 && end == uint64(after.Size) && !c.data.LagsBehindOthers(after, c.client)
 	grew := after != nil && after.Size != before.Size
 	if c.w.Bool(grew); grew {
 		c.w.Uint64(uint64(after.Size))

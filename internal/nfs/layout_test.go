@@ -85,6 +85,31 @@ func TestLayoutComesWithTheOpen(t *testing.T) {
 	c.expect(layoutGet(o, nfs4.IOReadWrite), nfs4.ErrBadLayout)
 }
 
+func TestGrowingASharedFileLeavesNoSpoiltLayout(t *testing.T) {
+	f, recalled := newFixture(t, setup{lease: time.Hour, tick: time.Hour}), make(chan string, 100)
+	writer := func(name string) (client, file) {
+		c := f.dial(nc.Config{Owner: name, Callbacks: nc.Callbacks{
+			LayoutRecall: func(nc.Handle, nfs4.StateID, nfs4.IOMode) nfs4.Status {
+				recalled <- name
+				return nfs4.ErrNoMatchingLayout
+			},
+		}}).ready()
+		o := c.open("f", nfs4.ShareBoth)
+		c.layout(o, nfs4.IOReadWrite)
+		return c, o
+	}
+	grower, o := writer("grower")
+	if grower.do(o.at().Allocate(o.StateID, 0, 10)); len(recalled) > 0 {
+		t.Error("the only writer lost its layout")
+	}
+	writer("other")
+	f.must(<-grower.meanwhile(func() *nc.Compound { return o.at().Allocate(o.StateID, 0, 20) }))
+	testenv.Eventually(t, "both layouts to be recalled", func() bool { return len(recalled) >= 2 })
+	if first, second := <-recalled, <-recalled; first == second {
+		t.Errorf("only the layout of %s was recalled", first)
+	}
+}
+
 func TestLayoutUnderRecallIsNotRenewed(t *testing.T) {
 	f, recalls := newFixture(t, setup{lease: time.Hour}), make(chan nfs4.StateID, 100)
 	reader := f.dial(nc.Config{Owner: "reader", Callbacks: nc.Callbacks{

@@ -241,10 +241,8 @@ func (c *compound) prepareOpening(a *openArgs, o *opening) (err error) {
 	switch {
 	case o.size != nil:
 		err = c.data.Truncate(c.actor(), o.ino.ID, *o.size)
-	case !a.reclaim() && !a.delegated() && c.lags(o.ino):
-		if _, err = c.data.Refresh(o.ino.ID); err == nil {
-			c.refreshed = o.ino.ID
-		}
+	case !a.reclaim() && !a.delegated() && c.data.Lags(o.ino):
+		_, err = c.data.Refresh(o.ino.ID)
 	}
 	if err == nil && !o.created { // it may have been removed, or opened, before the open was on record
 		o.ino, err = c.ns.Inode(o.ino.ID)

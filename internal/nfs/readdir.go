@@ -109,16 +109,17 @@ func (l *listing) write(fill func() error) error {
 
 // mayBeOutdated reports whether the size or times on record may be behind what some client knows.
 func (c *compound) mayBeOutdated(file *namespace.Inode) bool {
-	return c.lags(file) || c.opts.DelegateTimes && c.state.TimesAreElsewhere(c.client, file.ID)
+	return c.data.Lags(file) || c.opts.DelegateTimes && c.state.TimesAreElsewhere(c.client, file.ID)
 }
 
 // add reports whether the entry fitted.
 func (l *listing) add(e namespace.Entry, file *namespace.Inode) bool {
 	l.subject.Inode = file
-	// Leaving out what may be out of date makes the client ask for it, if it cares.
+	// Leaving out what may be out of date makes the client ask for it, if it cares. Given the handle,
+	// Linux would take the rest for newer than a GETATTR under way, and drop the size which that brings.
 	attrs := l.attrs
 	if l.mayBeOutdated(file) {
-		attrs = attrs.Without(contentAttrs)
+		attrs = attrs.Without(contentAttrs).Without(nfs4.NewBitmap(nfs4.AttrFileHandle))
 	}
 	return l.put(e, l.subject, attrs)
 }

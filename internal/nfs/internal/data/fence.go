@@ -92,6 +92,8 @@ func (m *Manager) interrupt(f *file, who Actor, all bool) error {
 	})
 	if interrupted {
 		m.note(func() { f.troubled().abandoned = true })
+		// shutOut will spoil the caller's own layout too, and Linux can take half a minute over a refused write.
+		err = m.clients.RecallLayouts(f.id, true, func(l state.Layout) bool { return l.Write })
 	}
 	return err
 }

@@ -136,6 +136,15 @@ func (t *Table) IsWriter(c *Client, id namespace.ID) bool {
 		slices.ContainsFunc(f.layouts, func(l *layout) bool { return l.client == c && l.Write }))
 }
 
+// HasOpen reports whether a client holds an open or a delegation on a file.
+func (t *Table) HasOpen(c *Client, id namespace.ID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.files[id]
+	return f != nil && (slices.ContainsFunc(f.opens, func(o *open) bool { return o.client == c }) ||
+		slices.ContainsFunc(f.delegations, func(d *delegation) bool { return d.client == c }))
+}
+
 func (f *file) openForWriting(c *Client) bool {
 	return slices.ContainsFunc(f.opens, func(o *open) bool { return o.client == c && o.writes() })
 }
