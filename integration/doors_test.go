@@ -54,7 +54,13 @@ func TestDoors(t *testing.T) {
 		t.Run("a private file", d.privateFile)
 		t.Run("an address outside clients", d.outsider)
 		t.Run("a tree by NFSv3", d.treeByV3)
+		t.Run("random calls by NFSv3 and NFSv4.2", d.randomCalls)
 	})
+}
+
+func (d *doors) randomCalls(t *testing.T) {
+	top := pair{attach(t, client{d.v3, d.Lab}), attach(t, client{d.v4, d.Lab})}
+	top.in(t, "random").walks(t, rounds(2), (*walk).turnsByClose)
 }
 
 func (d *doors) bytes(n int) []byte {

@@ -40,6 +40,7 @@ func TestFaults(t *testing.T) {
 			// A failure may leave the cluster broken.
 			_ = t.Run("flaky S3", f.flakyS3) &&
 				t.Run("killed mover", f.killedMover) &&
+				t.Run("append during an outage", f.appendDuringOutage) &&
 				t.Run("partition", f.partition) &&
 				t.Run("power cut", f.hostPowerCut) &&
 				t.Run("lost volume", f.lostVolume)
@@ -155,6 +156,28 @@ func (f *faults) killedMover(t *testing.T) {
 	f.awaitSafe(t, p)
 	f.Wait(t, "/ai/mover/fio/gpu1/small")
 	f.Wait(t, "/ai/mover/fio/gpu2/small")
+}
+
+// Only the volume knows where the first host stopped, since an unlock sends no LAYOUTCOMMIT.
+func (f *faults) appendDuringOutage(t *testing.T) {
+	p := f.begin(t, "outage")
+	const name, flags = "on-gpu1/log", unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND
+	first, second := p.a.open(t, name, flags), p.b.open(t, name, flags)
+	add := func(to remote.File, line string) error {
+		return errors.Join(flock(to, unix.LOCK_EX), to.Write(0, []byte(line)), flock(to, unix.LOCK_UN))
+	}
+	succeeds(t, add(first, "first\n"))
+
+	f.Guest(1).Run(t, "exportfs -ua")
+	f.awaitVolume(t, "gpu1", "down")
+	refusals := func() int64 { stats := p.b.counters(t); return stats.Errors["GETATTR"] + stats.Errors["LAYOUTGET"] }
+	before := refusals()
+	added := background(func() error { return add(second, "second\n") })
+	testenv.Eventually(t, "the second host to be told to wait", func() bool { return refusals() > before })
+	f.Guest(1).Export(t)
+
+	succeeds(t, errors.Join(<-added, first.Close(), second.Close()))
+	p.hold(t, name, []byte("first\nsecond\n"))
 }
 
 func (f *faults) partition(t *testing.T) {

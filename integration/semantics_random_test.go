@@ -25,6 +25,7 @@ type walk struct {
 	cut          bool // in the last turn
 	known        int  // the size that the owner has last seen
 	want         []byte
+	closed       func() // runs between two turns, while nobody has the file open
 	calls        []string
 }
 
@@ -66,20 +67,24 @@ func optional(err error) error {
 
 // randomCalls has the hosts hand files over in each way that NFS knows.
 func (p pair) randomCalls(t *testing.T) {
+	p.walks(t, rounds(2), (*walk).turnsByClose)
+	p.walks(t, rounds(2), (*walk).turnsByLock)
+}
+
+func (p pair) walks(t *testing.T, files int, turns func(*walk)) {
 	random := rand.New(rand.NewPCG(testenv.Seed(t), 0))
-	for i := 0; i < rounds(4) && !t.Failed(); i++ {
-		w := &walk{Rand: random, t: t, owner: p.a, other: p.b, name: fmt.Sprint(i)}
-		w.run([]func(){w.turnsByClose, w.turnsByLock}[i%2])
+	for i := 0; i < files && !t.Failed(); i++ {
+		(&walk{Rand: random, t: t, owner: p.a, other: p.b, name: fmt.Sprint(i), closed: func() {}}).run(turns)
 	}
 }
 
-func (w *walk) run(turns func()) {
+func (w *walk) run(turns func(*walk)) {
 	defer func() {
 		if w.t.Failed() {
 			w.t.Logf("the last calls:\n%s", strings.Join(w.calls[max(len(w.calls)-60, 0):], "\n"))
 		}
 	}()
-	turns()
+	turns(w)
 	pair{w.owner, w.other}.hold(w.t, w.name, w.want)
 	succeeds(w.t, w.owner.unlink(w.name))
 }
@@ -96,6 +101,7 @@ func (w *walk) turnsByClose() {
 		w.file, w.known = w.owner.open(w.t, w.name, flags), math.MaxInt
 		w.turn(flags)
 		succeeds(w.t, w.file.Close())
+		w.closed()
 		if w.IntN(3) > 0 {
 			w.owner, w.other = w.other, w.owner
 		}

@@ -40,7 +40,25 @@ func TestSpine(t *testing.T) {
 		t.Run("5 a source tree is tiered and compares equal", s.tierTree)
 		t.Run("a reader uses its own host's copy", s.readOwnCopy)
 		t.Run("a container writes by LOCALIO", s.writeFromContainer)
+		t.Run("random calls on files that move", s.randomCallsOnMovingFiles)
 	})
+}
+
+// Some turns start from finished copies, and the others race the mover.
+func (s spine) randomCallsOnMovingFiles(t *testing.T) {
+	s.Apply(t, "{name: copied, path: /ai/copied, place_on: [gpu2, filer, archive]}", "{name: cold, path: /ai/cold, confine_to: archive}")
+	top := pair{attach(t, s.gpu1), attach(t, s.gpu2)}
+	for _, dir := range []string{"copied", "cold"} {
+		top.in(t, dir).walks(t, rounds(1), func(w *walk) {
+			w.closed = func() {
+				if w.IntN(3) == 0 {
+					w.note("waits for the mover")
+					s.Wait(t, "/ai/"+dir+"/"+w.name)
+				}
+			}
+			w.turnsByClose()
+		})
+	}
 }
 
 func (s spine) writeLocally(t *testing.T) {
@@ -248,6 +266,7 @@ func TestStockKernels(t *testing.T) {
 				s.writeOnOwnHost(t, s.gpu1, s.gpu1.Guest, "big", big).wantWriteToKnfsd(t, big.length)
 				s.wantNewFilesOn(t, s.gpu1, s.gpu1.Guest)
 				s.readFromPeer(t)
+				pair{attach(t, s.gpu1), attach(t, s.gpu2)}.run(t, appendChecks, []check{{"random calls", pair.randomCalls}})
 				if kernel == lab.Stock612 {
 					t.Run("many paths", s.manyPaths)
 				}
