@@ -26,7 +26,9 @@ func (c *compound) getAttr() error {
 	switch {
 	case c.previous == nfs4.OpLayoutCommit && c.knowsSize:
 		attrs = attrs.Without(nfs4.NewBitmap(nfs4.AttrSize))
-	case (c.previous == nfs4.OpLayoutCommit || c.previous == nfs4.OpSetXattr) && c.state.IsWriter(c.client, s.ID):
+	case c.previous == nfs4.OpLayoutCommit,
+		// Beside another writer it needs the size more: SETXATTR makes it ignore a GETATTR that is under way.
+		c.previous == nfs4.OpSetXattr && c.data.Lags(s.Inode) && !c.data.LagsBehindOthers(s.Inode, c.client):
 		attrs = attrs.Without(contentAttrs)
 	default:
 		if s.Inode, attrs, err = c.upToDate(s.Inode, attrs); err != nil {
@@ -68,10 +70,13 @@ func (c *compound) upToDate(ino *namespace.Inode, attrs nfs4.Bitmap) (*namespace
 			if !later.Is(err) {
 				c.opts.Log.Warn("reporting a size that may be out of date", "file", ino.ID, "error", err)
 			}
-		case c.previous == nfs4.OpPutFH && c.index == c.count-1: // given no size, it would append at its old one
-			return nil, attrs, err
-		default: // a CLOSE or the like must not wait
+		case c.previous != nfs4.OpPutFH || c.index < c.count-1: // a CLOSE or the like must not wait
 			attrs = attrs.Without(contentAttrs)
+		case later.Is(err):
+			// Given no size, it would append at its old one. It would also ignore a reply that was held back here, and overtaken.
+			return nil, attrs, nfs4.ErrDelay
+		default:
+			return nil, attrs, err
 		}
 	}
 	ino, err := c.withHoldersCache(ino)

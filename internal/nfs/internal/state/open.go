@@ -126,16 +126,6 @@ func (t *Table) dropOpen(o *open) {
 	t.tidy(o.file, o.writes())
 }
 
-// IsWriter reports whether a client holds an open, a delegation or a layout for writing a file.
-func (t *Table) IsWriter(c *Client, id namespace.ID) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	f := t.files[id]
-	return f != nil && (f.openForWriting(c) ||
-		slices.ContainsFunc(f.delegations, func(d *delegation) bool { return d.client == c && d.write }) ||
-		slices.ContainsFunc(f.layouts, func(l *layout) bool { return l.client == c && l.Write }))
-}
-
 // HasOpen reports whether a client holds an open or a delegation on a file.
 func (t *Table) HasOpen(c *Client, id namespace.ID) bool {
 	t.mu.Lock()
