@@ -16,10 +16,11 @@ import (
 
 // File is an open regular file. It is safe for concurrent use.
 //
-// Writes are gathered and sent in the background. They are durable, and sure to be seen through
+// Writes are gathered into large calls, and sent in the background. They are durable, and sure to be seen through
 // other Files and by other clients, once Sync or Close has returned nil. A write that fails in the
 // background fails every later read, write, Sync and Close.
-// Read fetches ahead of its offset; ReadAt keeps nothing.
+// Read fetches ahead of its offset. Any Seek but a step forward from io.SeekCurrent discards that;
+// ReadAt keeps nothing.
 type File struct {
 	client *Client
 	file   *nfs4client.File
@@ -56,8 +57,8 @@ func (c *Client) Create(name string) (*File, error) {
 	return c.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o666)
 }
 
-// OpenFile opens a regular file, like os.OpenFile. As on a mount, O_APPEND does not keep two
-// writers from overwriting each other: it starts at the end that the file had when it was opened.
+// OpenFile opens a regular file, like os.OpenFile. NFS has no atomic append, so Files with O_APPEND
+// must take turns, and end each with Sync or Close: only the first Write of a turn looks for the end.
 // Besides package os's flags it heeds syscall.O_NOFOLLOW, and ignores any other. A folder gives EISDIR.
 func (c *Client) OpenFile(name string, flag int, perm fs.FileMode) (*File, error) {
 	f := &File{client: c, name: name, flag: flag}
@@ -141,7 +142,9 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 func (f *File) Write(p []byte) (n int, err error) {
 	err = f.do("write", nfs4.ShareWrite, func() error {
 		if f.flag&os.O_APPEND != 0 {
-			f.offset = f.behind.end
+			if err := f.seekToEnd(); err != nil {
+				return err
+			}
 		}
 		if err := f.write(p, f.offset); err != nil {
 			return err
@@ -150,6 +153,19 @@ func (f *File) Write(p []byte) (n int, err error) {
 		return nil
 	})
 	return n, err
+}
+
+// seekToEnd asks where the file ends, unless this File has writes that are not yet durable.
+func (f *File) seekToEnd() error {
+	if !f.behind.pending() {
+		attrs, err := f.file.Stat(f.client.ctx)
+		if err != nil {
+			return err
+		}
+		f.behind.end = attrs.Size
+	}
+	f.offset = f.behind.end
+	return nil
 }
 
 // WriteAt writes at an offset. It fails on a file that was opened with O_APPEND.
@@ -195,6 +211,9 @@ func (f *File) Seek(offset int64, whence int) (int64, error) {
 		}
 		if offset < 0 {
 			return syscall.EINVAL
+		}
+		if whence != io.SeekCurrent || offset < f.offset { // a stream that skips ahead is still a stream
+			f.ahead.drop()
 		}
 		f.offset = offset
 		return nil

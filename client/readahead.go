@@ -35,7 +35,8 @@ func (r *readAhead) read(p []byte, offset int64) (int, error) {
 	if local := r.file.file.ReadsLocally(); len(r.queue) == 0 && (local || len(p) >= nfs4client.Window/2*r.file.file.IOSize()) {
 		return r.direct(p, offset)
 	}
-	if len(r.queue) == 0 || !r.file.file.ReadsLocally() {
+	fresh := len(r.queue) == 0
+	if fresh || !r.file.file.ReadsLocally() {
 		r.fill(len(p))
 	}
 	head := r.queue[0]
@@ -44,8 +45,11 @@ func (r *readAhead) read(p []byte, offset int64) (int, error) {
 		return copy(p, head.buf[start:head.n]), nil
 	}
 	r.drop() // so that the next Read asks again: the file may grow
-	if head.err != nil {
+	switch {
+	case head.err != nil:
 		return 0, head.err
+	case !fresh: // it may have grown already
+		return r.read(p, offset)
 	}
 	return 0, io.EOF
 }

@@ -31,6 +31,8 @@ func (w *writeBehind) err() error {
 	return nil
 }
 
+func (w *writeBehind) pending() bool { return len(w.buf) > 0 || w.unsynced }
+
 func (w *writeBehind) note(err error) {
 	if err != nil {
 		w.failure.CompareAndSwap(nil, &err)

@@ -2,6 +2,7 @@ package nfs
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 
@@ -72,7 +73,7 @@ func TestListingHasNoSizeOrHandleOfAFileBeingWritten(t *testing.T) {
 	c, _, _ := newFixture(t, setup{tick: time.Hour}).writer("writer", "some")
 	listing := at("ai")
 	page := listing.ReadDir(0, 4096, nfs4.AttrSize, nfs4.AttrFileHandle, nfs4.AttrFileID)
-	if c.do(listing); page.Entries[0].Attrs.Have != nfs4.NewBitmap(nfs4.AttrFileID) {
+	if c.do(listing); page.Entries[0].Have != nfs4.NewBitmap(nfs4.AttrFileID) {
 		t.Errorf("the entry is %+v", page.Entries[0])
 	}
 }
@@ -82,8 +83,10 @@ func TestNoSizeFollowsWhatAWriteCanOvertake(t *testing.T) {
 	c, o, layout := f.writer("writer", "some")
 	c.wantTold("committing the last byte", commitUpTo(o, layout, 4), told{change: true})
 	c.wantTold("committing less", commitUpTo(o, layout, 3), told{})
-	c.wantTold("SETXATTR", with(o.at(), func(c *nc.Compound) { c.SetXattr(0, "name", "value") }), told{})
+	tag := func() *nc.Compound { return with(o.at(), func(c *nc.Compound) { c.SetXattr(0, "name", "value") }) }
+	c.wantTold("SETXATTR", tag(), told{})
 	f.writer("other", "same")
+	c.wantTold("SETXATTR beside another writer", tag(), told{true, true, 4})
 	c.wantTold("committing beside another writer", commitUpTo(o, layout, 4), told{})
 }
 
@@ -124,4 +127,21 @@ func TestWhoeverMayAppendWaitsForTheSize(t *testing.T) {
 	cancel()
 	_, err = f.visit(0).Stat(impatient, ino.ID)
 	f.want(err, nfs4.ErrDelay)
+}
+
+func TestDirectClientWaitsForTheSizeToo(t *testing.T) {
+	volume := memvol.New()
+	f := newFixture(t, setup{tick: time.Hour, volume: volume})
+	f.writer("writer", "some")
+	config := nc.Config{Addr: f.addr, Cred: rootUser, Owner: "direct"}
+	mount, err := nc.Mount(t.Context(), nc.Options{Config: config, Root: "ai", Patience: 2 * time.Second})
+	f.must(err)
+	defer mount.Abandon()
+	_, err = mount.Open(t.Context(), "f", os.O_RDONLY, 0)
+	f.must(err)
+	volume.SetDown(true)
+	defer volume.SetDown(false)
+	if attrs, err := mount.Stat(t.Context(), "f"); err == nil {
+		t.Errorf("a file of 4 bytes has %d", attrs.Size)
+	}
 }

@@ -46,8 +46,10 @@ type Options struct {
 type Client struct {
 	opts    Options
 	root    Handle
-	ioSize  int             // the most that one READ or WRITE carries
-	ctx     context.Context // ends with the mount
+	ioSize  int // the most that one READ or WRITE carries
+	lease   time.Duration
+	renewed atomic.Pointer[time.Time] // when a call that the server answered was sent
+	ctx     context.Context           // ends with the mount
 	stop    context.CancelCauseFunc
 	tasks   sync.WaitGroup
 	session atomic.Pointer[Session]
@@ -97,7 +99,8 @@ func Mount(ctx context.Context, opts Options) (*Client, error) {
 		c.opts.DataServer = nil
 	}
 	c.ioSize = int(min(maxIO, cmp.Or(root.Numbers[nfs4.AttrMaxRead], maxIO), cmp.Or(root.Numbers[nfs4.AttrMaxWrite], maxIO)))
-	c.spawn(func() { c.renew(cmp.Or(opts.Renew, max(root.Lease, time.Second)/3)) })
+	c.lease = max(root.Lease, time.Second)
+	c.spawn(func() { c.renew(cmp.Or(opts.Renew, c.lease/3)) })
 	if opts.ReportEvery > 0 {
 		c.spawn(c.keepReporting)
 	}
@@ -189,6 +192,14 @@ func (c *Client) renew(interval time.Duration) {
 	}
 }
 
+// confirmLease calls the server if the lease may have run out.
+func (c *Client) confirmLease(ctx context.Context) error {
+	if time.Since(*c.renewed.Load()) < c.lease {
+		return nil
+	}
+	return c.try(ctx, new(Compound))
+}
+
 // Do runs a compound, across reconnections and restarts and for as long as the server says to wait.
 // After a restart it may run twice.
 func (c *Client) Do(ctx context.Context, compound *Compound) error {
@@ -212,7 +223,11 @@ func (c *Client) try(ctx context.Context, compound *Compound) error {
 	if c.opts.Patience > 0 {
 		defer time.AfterFunc(c.opts.Patience, func() { cancel(context.DeadlineExceeded) }).Stop()
 	}
+	sent := time.Now()
 	err := s.insist(ctx, compound)
+	if err == nil {
+		c.renewed.Store(&sent)
+	}
 	if compound.Sequenced.Flags&nfs4.SeqCallbackPathDown != 0 {
 		_ = s.Conn().Do(ctx, new(Compound).BindConnToSession(s.ID)) // if it fails, the flag comes again
 	}

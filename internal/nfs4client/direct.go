@@ -67,6 +67,11 @@ func (f *File) WritesLocally() bool { return f.wroteLocally.Load() && !f.noLayou
 
 // readDirect reads from the best mirror that works.
 func (f *File) readDirect(ctx context.Context, p []byte, offset int64) (n int, err error) {
+	if f.ReadsLocally() { // nothing fences a descriptor, which would go on reading a version that the file has left
+		if err := f.client.confirmLease(ctx); err != nil {
+			return 0, err
+		}
+	}
 	l, err := f.shareLayout(ctx, nfs4.IORead)
 	if err != nil {
 		return 0, err

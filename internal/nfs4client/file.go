@@ -65,6 +65,9 @@ func (c *Client) Open(ctx context.Context, name string, flags int, mode uint32) 
 	if *handle == "" {
 		return nil, err
 	}
+	if err == nil {
+		err = c.awaitSize(ctx, attrs)
+	}
 	f := &File{Opened: *attrs, node: c.acquire(*handle), owner: args.Owner, access: args.Access, stable: flags&os.O_SYNC != 0}
 	f.share.Store(new(c.Share(name)))
 	f.stateID.Store(&opened.StateID)

@@ -55,7 +55,24 @@ func (c *Client) stat(ctx context.Context, at *Compound) (Attrs, error) {
 	if synced && err == nil {
 		err = c.Do(ctx, at)
 	}
+	if err == nil {
+		err = c.awaitSize(ctx, attrs)
+	}
 	return *attrs, err
+}
+
+// awaitSize asks again if a reply had no size. While a file's volume is down, only a lone GETATTR waits for that.
+func (c *Client) awaitSize(ctx context.Context, attrs *Attrs) error {
+	if attrs.Type != Regular || attrs.Have.Has(nfs4.AttrSize) {
+		return nil
+	}
+	ask := At(attrs.Handle)
+	again := ask.GetAttr()
+	if err := c.Do(ctx, ask); err != nil {
+		return err
+	}
+	*attrs = *again
+	return nil
 }
 
 // SetAttr changes a file's attributes, after this client's own writes.
