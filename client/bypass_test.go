@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/terracefs/terrace/client"
 	"github.com/terracefs/terrace/internal/api"
@@ -67,9 +66,7 @@ func TestLargeFilesOnThisHostGoByDescriptor(t *testing.T) {
 func TestAFencedWriterLosesNothingAndSpoilsNothing(t *testing.T) {
 	volume := ownVolume(folderVolume(t))
 	cl := startCluster(t, volume)
-	cl.config.NFS.Lease = 2 * time.Second
-	r := cl.relay()
-	cl.restart(r)
+	r := cl.relayWithShortLease()
 	c, data := dial(t, r.Addr().String(), "ai", client.Options{Connections: 1}), seeded(9, 2<<20)
 	f, err := c.OpenFile("f", os.O_RDWR|os.O_CREATE, 0o644)
 	must(t, err)
@@ -80,9 +77,8 @@ func TestAFencedWriterLosesNothingAndSpoilsNothing(t *testing.T) {
 	}
 
 	// The client is cut off at its next renewal, and keeps its descriptor.
-	reachable := r.to.Swap(new("127.0.0.1:1"))
-	defer r.to.Store(reachable)
-	r.trap.Store(&trap{then: func() {}})
+	heal := r.cutOff()
+	defer heal()
 	testenv.Eventually(t, "the file to be sealed in a fresh object", func() bool {
 		where, err := cl.Where(t.Context(), "/ai/f")
 		return err == nil && where.Aligned
@@ -93,7 +89,7 @@ func TestAFencedWriterLosesNothingAndSpoilsNothing(t *testing.T) {
 	other := cl.dial(client.Options{ThroughServer: true})
 	wantFile(t, other, "f", data[:1<<20])
 
-	r.to.Store(reachable)
+	heal()
 	must(t, f.Close())
 	wantFile(t, other, "f", data)
 }

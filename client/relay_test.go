@@ -7,6 +7,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/terracefs/terrace/internal/nfs4"
 	"github.com/terracefs/terrace/internal/xdr"
@@ -59,6 +60,20 @@ func (c *cluster) restart(r *relay) {
 	must(c.t, c.Close())
 	c.start()
 	r.to.Store(new(c.NFSAddr.String()))
+}
+
+func (c *cluster) relayWithShortLease() *relay {
+	c.config.NFS.Lease = 2 * time.Second
+	r := c.relay()
+	c.restart(r)
+	return r
+}
+
+// cutOff drops the connection at its next call, and lets no new one through until heal.
+func (r *relay) cutOff() (heal func()) {
+	reachable := r.to.Swap(new("127.0.0.1:1"))
+	r.trap.Store(&trap{then: func() {}})
+	return func() { r.to.Store(reachable) }
 }
 
 func nextRecord(from net.Conn) ([]byte, error) {

@@ -67,9 +67,7 @@ func TestReadSeesWhatOthersHaveSynced(t *testing.T) {
 func TestAReaderThatIsCutOffReadsNoOldVersion(t *testing.T) {
 	volume := ownVolume(folderVolume(t))
 	cl := startCluster(t, volume)
-	cl.config.NFS.Lease = 2 * time.Second
-	r := cl.relay()
-	cl.restart(r)
+	r := cl.relayWithShortLease()
 	writer, old, fresh := cl.dial(client.Options{ThroughServer: true}), seeded(1, 300000), seeded(2, 300001)
 	must(t, writer.WriteFile("f", old, 0o644))
 	f, err := dial(t, r.Addr().String(), "ai", client.Options{Connections: 1, Timeout: 5 * time.Second}).OpenFile("f", os.O_RDONLY, 0)
@@ -79,15 +77,14 @@ func TestAReaderThatIsCutOffReadsNoOldVersion(t *testing.T) {
 		t.Fatalf("no descriptor was borrowed: %v", err)
 	}
 
-	reachable := r.to.Swap(new("127.0.0.1:1"))
-	defer r.to.Store(reachable)
-	r.trap.Store(&trap{then: func() {}})
+	heal := r.cutOff()
+	defer heal()
 	testenv.Eventually(t, "the next renewal to be cut off", func() bool { return r.trap.Load() == nil })
 	must(t, writer.WriteFile("f", fresh, 0o644))
 	_, err = f.ReadAt(got, 0)
 	wantErr(t, err, syscall.ETIMEDOUT)
 
-	r.to.Store(reachable)
+	heal()
 	if _, err := f.ReadAt(got, 0); err != nil || string(got) != string(fresh[:len(got)]) {
 		t.Errorf("once it is back, it does not read the new version: %v", err)
 	}

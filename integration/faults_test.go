@@ -163,16 +163,13 @@ func (f *faults) appendDuringOutage(t *testing.T) {
 	p := f.begin(t, "outage")
 	const name, flags = "on-gpu1/log", unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND
 	first, second := p.a.open(t, name, flags), p.b.open(t, name, flags)
-	add := func(to remote.File, line string) error {
-		return errors.Join(flock(to, unix.LOCK_EX), to.Write(0, []byte(line)), flock(to, unix.LOCK_UN))
-	}
-	succeeds(t, add(first, "first\n"))
+	succeeds(t, writeLocked(first, "first\n"))
 
 	f.Guest(1).Run(t, "exportfs -ua")
 	f.awaitVolume(t, "gpu1", "down")
 	refusals := func() int64 { stats := p.b.counters(t); return stats.Errors["GETATTR"] + stats.Errors["LAYOUTGET"] }
 	before := refusals()
-	added := background(func() error { return add(second, "second\n") })
+	added := background(func() error { return writeLocked(second, "second\n") })
 	testenv.Eventually(t, "the second host to be told to wait", func() bool { return refusals() > before })
 	f.Guest(1).Export(t)
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,7 +48,7 @@ func (p pair) appends(t *testing.T) {
 
 // appendsDuringRecalls has the second host's open recall the first one's delegation as that writes under its lock.
 func (p pair) appendsDuringRecalls(t *testing.T) {
-	for i := 0; i < rounds(60) && !t.Failed(); i++ {
+	for i := 0; i < rounds(100) && !t.Failed(); i++ {
 		p.appendLocked(t, fmt.Sprint("locked-", i), 3)
 	}
 }
@@ -68,15 +67,18 @@ func (p pair) appendsDuringListings(t *testing.T) {
 	succeeds(t, dir.Close())
 }
 
+func writeLocked(f remote.File, line string) error {
+	return errors.Join(flock(f, unix.LOCK_EX), f.Write(0, []byte(line)), flock(f, unix.LOCK_UN))
+}
+
 func (p pair) appendLocked(t *testing.T, name string, lines int) {
 	var writers sync.WaitGroup
 	for _, h := range []host{p.a, p.b} {
 		f := h.open(t, name, unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND)
 		writers.Go(func() {
 			for range lines {
-				errs := []error{flock(f, unix.LOCK_EX), f.Write(0, []byte(h.mount.Guest.Name+"\n")), flock(f, unix.LOCK_UN)}
-				if !slices.Equal(errs, make([]error, 3)) {
-					t.Errorf("lock, write, unlock: %v", errs)
+				if err := writeLocked(f, h.mount.Guest.Name+"\n"); err != nil {
+					t.Errorf("lock, write, unlock: %v", err)
 					return
 				}
 			}
